@@ -1,0 +1,5 @@
+"""The state machines, and the runner that batches, bounds and resumes them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

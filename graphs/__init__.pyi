@@ -1,0 +1,16 @@
+from . import cluster as cluster
+from . import spatial as spatial
+from . import synthesis as synthesis
+from .annotation import annotation_pipeline as annotation_pipeline
+from .annotator import Annotator as Annotator
+from .annotator import Decision as Decision
+from .methods import METHODS as METHODS
+from .pipeline import Pipeline as Pipeline
+from .runner import Runner as Runner
+from .runs import Source as Source
+from .runs import Watcher as Watcher
+from .runs import carry_out as carry_out
+from .runs import file_source as file_source
+from .runs import listed_source as listed_source
+from .runs import pair_source as pair_source
+from .workspace import Workspace as Workspace

@@ -1,0 +1,48 @@
+"""What one command or one Annotator has open: its database and its models."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from a3e import models
+from a3e.errors import A3EError
+from a3e.settings import Settings
+from a3e.store import Cache, Run
+
+
+@dataclass
+class Workspace:
+    cache: Cache | None = None
+    rerun: dict[str, Any] = field(default_factory=dict)
+    """The command and parameters that `resume` would repeat."""
+    resuming: Run | None = None
+    chats: dict[str, models.ChatModel] = field(default_factory=dict)
+    """The open models, by the name that the user gave; an empty name is the one a server has."""
+    _askers: list[models.LanguageModel] = field(default_factory=list)
+    _open: dict[tuple[str, tuple[str, ...]], models.ChatModel] = field(default_factory=dict)
+
+    async def language_model(self, settings: Settings) -> models.LanguageModel:
+        """Connect to a model, or load it, once however many pipelines ask it."""
+        name = settings.model if isinstance(settings.model, str) else ""
+        place = (name, settings.base_urls)
+        if place not in self._open:
+            self.chats[name] = self._open[place] = await models.connect(settings)
+            self._check_unchanged(name)
+        self._askers.append(models.LanguageModel(self._open[place], settings, self.cache))
+        return self._askers[-1]
+
+    def spent(self) -> Counter[str]:
+        """The calls and tokens that this process has paid for."""
+        return sum((model.spent for model in self._askers), Counter())
+
+    async def close(self) -> None:
+        for chat in self._open.values():
+            await chat.close()
+
+    def _check_unchanged(self, name: str) -> None:
+        before = self.resuming and self.resuming.rerun["models"].get(name)
+        if before and before != self.chats[name].identity:
+            raise A3EError(
+                f"The run was started on {before}, but this is {self.chats[name].identity}. "
+                "Resume on the same model, or repeat the command to start anew with this one."
+            )

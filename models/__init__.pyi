@@ -1,0 +1,12 @@
+from . import embedded as embedded
+from .chat import ChatModel as ChatModel
+from .chat import Message as Message
+from .chat import Reply as Reply
+from .chat import Request as Request
+from .choosing import connect as connect
+from .language_model import LanguageModel as LanguageModel
+from .language_model import meter as meter
+from .replies import ReplyModel as ReplyModel
+from .serving import launch_server as launch_server
+from .serving import plan_server as plan_server
+from .slots import priority as priority

@@ -1,0 +1,84 @@
+"""OpenAI's chat format, and the ways in which servers depart from it."""
+
+import logging
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from .chat import Reply, Request
+
+THINKING_TOKENS = 8192
+
+log = logging.getLogger("a3e")
+
+TOO_LONG = re.compile(
+    r"context[ _](length|size|window)|max_model_len|too (long|large)|max(imum)?[ _]\w*[ _]?length",
+    re.IGNORECASE,
+)
+_OPTIONAL_FIELDS = {
+    "max_tokens": re.compile(r"max_tokens.*(not supported|use .max_completion_tokens)", re.I),
+    "temperature": re.compile("temperature", re.I),
+    "seed": re.compile(r"\bseed\b", re.I),
+    "response_format": re.compile("response_format|schema|grammar|structured", re.I),
+}
+
+
+@dataclass
+class Dialect:
+    """Starts with what most servers take, and learns from what this one refuses."""
+
+    model: str
+    refused: set[str] = field(default_factory=set)
+    thinking_tokens: int = 0
+
+    def body(self, request: Request) -> dict[str, Any]:
+        # Every server knows `max_tokens`, but OpenAI's reasoning models want the newer name.
+        limit = "max_completion_tokens" if "max_tokens" in self.refused else "max_tokens"
+        body: dict[str, Any] = {
+            "model": self.model,
+            "messages": request.messages,
+            "temperature": request.temperature,
+            limit: request.max_tokens + self.thinking_tokens,
+        }
+        if request.temperature:
+            body["seed"] = request.sampling_seed
+        if request.schema:
+            schema = {"name": request.schema["title"], "schema": request.schema, "strict": True}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return {name: value for name, value in body.items() if name not in self.refused}
+
+    def learn_from_refusal(self, body: dict[str, Any], complaint: str) -> bool:
+        """Stop sending the field that the complaint names. False if it names none."""
+        for name, pattern in _OPTIONAL_FIELDS.items():
+            if name in body and pattern.search(complaint):
+                self.refuse(name)
+                return True
+        return False
+
+    def refuse(self, name: str) -> None:
+        if name not in self.refused:
+            self.refused.add(name)
+            log.warning("%s refuses the field %s; going on without it.", self.model, name)
+
+    def make_room_for_thinking(self) -> None:
+        if not self.thinking_tokens:
+            self.thinking_tokens = THINKING_TOKENS
+            log.warning("%s thinks first; allowing it %d more tokens.", self.model, THINKING_TOKENS)
+
+
+def read_completion(completion: Any) -> Reply:
+    """Raise ValueError for anything that is not a chat completion."""
+    try:
+        choice, usage = completion["choices"][0], completion.get("usage") or {}
+        content = choice["message"].get("content") or ""
+        if not isinstance(content, str):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        return Reply(
+            text=content,
+            cut_off=choice.get("finish_reason") == "length",
+            model=completion.get("model"),
+            prompt_tokens=usage.get("prompt_tokens"),
+            completion_tokens=usage.get("completion_tokens"),
+        )
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError("the answer is not a chat completion") from error

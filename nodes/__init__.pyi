@@ -1,0 +1,13 @@
+from . import embedded as embedded
+from . import published as published
+from . import spatial as spatial
+from . import synthesis as synthesis
+from .conclusion import conclude as conclude
+from .entity_analysis import analyse_entities as analyse_entities
+from .relational_alignment import align_relations as align_relations
+from .relational_alignment import spell_out_links as spell_out_links
+from .sentence_mapping import map_sentences as map_sentences
+from .sieve import Sieve as Sieve
+from .sieve import rules_out as rules_out
+from .splitting import split_stories as split_stories
+from .voting import tally_votes as tally_votes

@@ -1,0 +1,41 @@
+"""The work of `annotate`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from a3e import graphs, stimuli, store
+from a3e.settings import Settings
+from a3e.store import STANDARD_STREAM
+
+from . import _summary as summary
+from ._output import check_outputs, default_output, write_run
+from ._progress import run_with_progress
+
+
+async def annotate_file(
+    workspace: graphs.Workspace,
+    settings: Settings,
+    file: Path,
+    output: Path | None,
+    options: Mapping[str, Any],
+) -> int:
+    columns = stimuli.pair_columns(options["base_column"], options["target_column"])
+    source = graphs.pair_source(workspace, file, columns)
+    output = output or (STANDARD_STREAM if file == STANDARD_STREAM or file.is_fifo() else None)
+    check_outputs(file, settings, output)
+    pipeline = await graphs.annotation_pipeline(workspace, settings)
+    joiner = store.Joiner("annotation")
+
+    def stream(run: store.Run, after: int, through: int) -> None:
+        if output == STANDARD_STREAM:
+            store.print_rows(joiner.lines(run, after=after, through=through))
+
+    run = await run_with_progress(workspace, pipeline, source, on_reached=stream)
+    summary.say(summary.label_lines(run))
+    summary.say(summary.failure_lines(run))
+    summary.say(summary.token_lines(run, workspace))
+    if output != STANDARD_STREAM:
+        write_run(run, lambda: joiner.lines(run), output or default_output(file, "annotated", run))
+    summary.say(summary.renaming_lines(joiner))
+    return summary.exit_status(run)

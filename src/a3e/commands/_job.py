@@ -1,0 +1,97 @@
+"""Running a command as a job: its database, its models, its signals and its exit status."""
+
+from __future__ import annotations
+
+import gc
+import json
+import shlex
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from a3e import graphs, store
+from a3e.errors import PausedError
+from a3e.jsontext import digest, to_json
+from a3e.settings import DEFAULT_DATABASE, Settings
+
+TRANSIENT = frozenset(
+    ("base_urls", "concurrency", "timeout", "patience", "db", "fresh", "batch_out", "batch_in")
+)
+"""Parameters that may change while a command stays the same job."""
+
+
+def run_job(settings: Settings, work: Callable[[graphs.Workspace], Awaitable[int]]) -> NoReturn:
+    """Run `work`, which returns the exit status. `resume` repeats the command that calls this."""
+    _run_until_signalled(_as_job(click.get_current_context(), settings, work))
+
+
+def command_line(context: click.Context, database: Path, *words: object) -> str:
+    """Another a3e command on the same database, as this user would type it."""
+    program = context.find_root().info_name or "a3e"
+    launcher = ["python", program] if program.endswith(".py") else [program]
+    where = [] if database.resolve() == DEFAULT_DATABASE.resolve() else ["--db", database]
+    return shlex.join(map(str, [*launcher, *words, *where]))
+
+
+async def _as_job(
+    context: click.Context, settings: Settings, work: Callable[[graphs.Workspace], Awaitable[int]]
+) -> int:
+    rerun = _rerun(context)
+    lasting = {name: value for name, value in rerun["parameters"].items() if name not in TRANSIENT}
+    with store.open_database(settings.db or DEFAULT_DATABASE) as database:
+        resuming = context.meta.get("resuming") and store.find_run(
+            database, context.meta["resuming"]
+        )
+        if resuming:
+            job = store.load_job(database, resuming.job)
+        else:
+            key = digest(rerun["command"], rerun["folder"], sorted(lasting.items()))
+            job = store.start_job(database, key, fresh=settings.fresh)
+        workspace = graphs.Workspace(store.Cache(database, job), rerun, resuming)
+        try:
+            status = await work(workspace)
+        finally:
+            await workspace.close()
+        store.finish_job(database, job)
+        return status
+
+
+def _rerun(context: click.Context) -> dict[str, Any]:
+    command: list[str] = []
+    inner = context
+    while inner.parent:
+        command.insert(0, str(inner.info_name))
+        inner = inner.parent
+    parameters = json.loads(to_json(context.params))
+    return {"command": command, "parameters": parameters, "folder": str(Path.cwd())}
+
+
+def _run_until_signalled(work: Coroutine[Any, Any, int]) -> NoReturn:
+    import asyncio  # `--help` loads this module, and has no time for asyncio.
+
+    # Batches hold many small objects and few cycles; the default threshold rescans them all often.
+    gc.set_threshold(50_000, 20, 20)
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+        loop.call_soon_threadsafe(task.cancel)
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        status = loop.run_until_complete(task)
+    except asyncio.CancelledError:
+        if received == [signal.SIGTERM]:
+            raise PausedError("the process was asked to stop.") from None
+        raise KeyboardInterrupt from None
+    gc.freeze()  # Spares the interpreter a last scan of all that the libraries loaded.
+    sys.exit(status)

@@ -1,0 +1,10 @@
+from . import datasets as datasets
+from . import spatial as spatial
+from .pairs import pair_columns as pair_columns
+from .pairs import pair_in as pair_in
+from .reading import open_text as open_text
+from .reading import read_records as read_records
+from .reading import source_schema as source_schema
+from .records import Columns as Columns
+from .records import Record as Record
+from .sentences import split_sentences as split_sentences

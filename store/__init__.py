@@ -1,0 +1,5 @@
+"""The SQLite database of runs, results, replies and checkpoints, and the writers."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
