@@ -86,7 +86,7 @@ class DatasetMap(_DatasetFunction):
         rows, batched = self._rows(data)
         results = [each.model_dump(mode="json") for each in self._annotator.annotate_many(rows)]
         # Under inferred types, no failure could follow a first batch that had none.
-        column = pa.array(results, ANNOTATION_TYPE)
+        column = list(pa.array(results, ANNOTATION_TYPE))
         kept = {"input_annotation": data["annotation"]} if "annotation" in data else {}
         return kept | {"annotation": column if batched else column[0]}
 

@@ -5,6 +5,8 @@ import heapq
 from contextvars import ContextVar
 from itertools import count
 
+_CANCELLING_SECONDS = 0.25
+
 priority: ContextVar[int] = ContextVar("priority", default=0)
 """The number of the batch that is asking. Older batches go first, so results come steadily."""
 
@@ -30,8 +32,12 @@ class Slots:
                 self._pass_on()
             raise
 
-    async def __aexit__(self, *exception: object) -> None:
-        self._pass_on()
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is asyncio.CancelledError:
+            # The waiters are most likely being cancelled too, and must not start calls meanwhile.
+            asyncio.get_running_loop().call_later(_CANCELLING_SECONDS, self._pass_on)
+        else:
+            self._pass_on()
 
     def _pass_on(self) -> None:
         while self._waiting:

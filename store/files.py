@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from a3e.errors import A3EError
@@ -11,12 +11,17 @@ STANDARD_STREAM = Path("-")
 
 
 @contextmanager
-def exclusive(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Hold a lock that dies with its process. Without `wait`, a held one raises TimeoutError."""
+def exclusive(path: Path, *, seconds: float = -1) -> Iterator[None]:
+    """Hold a lock that dies with its process. A wait beyond `seconds` raises TimeoutError."""
     from filelock import FileLock  # Slow to load, and most reading commands take no lock.
 
-    with FileLock(path, blocking=wait):
-        yield
+    with FileLock(path, timeout=seconds):
+        try:
+            yield
+        finally:
+            # filelock leaves the file behind, but notices when its holder has removed it.
+            with suppress(OSError):
+                path.unlink()
 
 
 @contextmanager

@@ -60,7 +60,7 @@ class Run:
         if self.state != "running":
             return self.state
         try:
-            with exclusive(self._lock, wait=False):
+            with exclusive(self._lock, seconds=0):
                 return "interrupted"
         except TimeoutError:
             return "running"
@@ -76,7 +76,7 @@ def open_run(database: Database, job: Job, key: str, name: str) -> Iterator[Run]
     run = _find_or_add(database, job, key, name)
     with ExitStack() as stack:
         try:
-            stack.enter_context(exclusive(run._lock, wait=False))
+            stack.enter_context(exclusive(run._lock, seconds=1))
         except TimeoutError:
             raise A3EError(f"Run {run.id} is already going on in another process.") from None
         was_done, started = run.state == "done", time.monotonic()
