@@ -54,7 +54,7 @@ async def _embedded(settings: Settings) -> Pipeline:
 
 async def _on_language_model(workspace: Workspace, settings: Settings) -> Pipeline:
     prompts = Prompts(settings.prompts)
-    model = await workspace.language_model(settings)
+    model = await workspace.language_model(settings, "annotator:")
     name = f"{settings.method}:{model.chat.name}"
     graph = METHODS[settings.method](model, prompts, name)
     if settings.votes > 1:

@@ -49,5 +49,8 @@ class Runner:
 
     def _outcome(self, item: Item) -> Outcome:
         ok = "error" not in item
-        result = item["result"] if ok else self.pipeline.failure(item["error"])
+        # A step may leave a `failure` of its own, to keep what the row had reached.
+        result = (
+            item["result"] if ok else item.get("failure") or self.pipeline.failure(item["error"])
+        )
         return Outcome(ok, to_json(result), to_json(item.get("usage", {})))

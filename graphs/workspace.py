@@ -17,17 +17,18 @@ class Workspace:
     """The command and parameters that `resume` would repeat."""
     resuming: Run | None = None
     chats: dict[str, models.ChatModel] = field(default_factory=dict)
-    """The open models, by the name that the user gave; an empty name is the one a server has."""
+    """The open models, by role and the name that the user gave, either of which may be empty."""
     _askers: list[models.LanguageModel] = field(default_factory=list)
     _open: dict[tuple[str, tuple[str, ...]], models.ChatModel] = field(default_factory=dict)
 
-    async def language_model(self, settings: Settings) -> models.LanguageModel:
+    async def language_model(self, settings: Settings, role: str = "") -> models.LanguageModel:
         """Connect to a model, or load it, once however many pipelines ask it."""
         name = settings.model if isinstance(settings.model, str) else ""
         place = (name, settings.base_urls)
         if place not in self._open:
-            self.chats[name] = self._open[place] = await models.connect(settings)
-            self._check_unchanged(name)
+            self._open[place] = await models.connect(settings)
+        self.chats[role + name] = self._open[place]
+        self._check_unchanged(role + name)
         self._askers.append(models.LanguageModel(self._open[place], settings, self.cache))
         return self._askers[-1]
 

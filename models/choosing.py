@@ -18,9 +18,9 @@ async def connect(settings: Settings) -> ChatModel:
 
         return LangChainChat(model, settings)
     if settings.base_urls:
-        key = settings.api_key or os.environ.get("A3E_API_KEY")
+        key = settings.api_key or os.environ.get(settings.key_variable)
         name = model and model.removeprefix("openai:")
-        return await Endpoint.connect(settings.base_urls, name, key, "A3E_API_KEY", settings)
+        return await Endpoint.connect(settings.base_urls, name, key, settings.key_variable, settings)
     if not model:
         raise A3EError("This needs a language model. Name one with --model or --base-url.")
     if model.startswith("openai:"):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from a3e.errors import InvalidReplyError, RowError
 from a3e.jsontext import digest, to_json
@@ -28,6 +28,9 @@ R = TypeVar("R", bound=ReplyModel)
 meter: ContextVar[Counter[str] | None] = ContextVar("meter", default=None)
 """Collects the calls and tokens behind one row, stored replies included."""
 
+_SLOTS: WeakKeyDictionary[ChatModel, Slots] = WeakKeyDictionary()
+"""One bound for each chat model, however many pipelines ask it."""
+
 
 class LanguageModel:
     def __init__(self, chat: ChatModel, settings: Settings, cache: Cache | None = None) -> None:
@@ -36,7 +39,7 @@ class LanguageModel:
         self.spent: Counter[str] = Counter()
         """Calls and tokens of this process alone."""
         self._cache = cache
-        self._slots = Slots(settings.concurrency)
+        self._slots = _SLOTS.setdefault(chat, Slots(settings.concurrency))
         self._being_asked: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         prompts = Prompts(settings.prompts)
         self._retry = prompts["retry"]

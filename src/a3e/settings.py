@@ -20,6 +20,7 @@ class Settings:
     model: str | BaseChatModel | None = None
     base_urls: tuple[str, ...] = ()
     api_key: str | None = field(default=None, repr=False)
+    key_variable: str = "A3E_API_KEY"
     method: str = "a3e"
     embedded: Path | None = None
     cascade: bool = False

@@ -19,7 +19,17 @@ from a3e.jsontext import digest, to_json
 from a3e.settings import DEFAULT_DATABASE, Settings
 
 TRANSIENT = frozenset(
-    ("base_urls", "concurrency", "timeout", "patience", "db", "fresh", "batch_out", "batch_in")
+    (
+        "base_urls",
+        "annotator_base_urls",
+        "concurrency",
+        "timeout",
+        "patience",
+        "db",
+        "fresh",
+        "batch_out",
+        "batch_in",
+    )
 )
 """Parameters that may change while a command stays the same job."""
 
