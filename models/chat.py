@@ -8,6 +8,9 @@ from typing import Any
 Message = dict[str, Any]
 """A chat message in OpenAI's format."""
 
+NEXT_TURN = "\nUser:"
+"""Where a base model, having answered, starts to invent the next question."""
+
 _THINKING_END = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 _THINKING_START = re.compile(r"<think(?:ing)?>|\[THINK\]")
 
@@ -21,6 +24,20 @@ class Request:
     schema: dict[str, Any] | None = None
     sample: int = 0
     attempt: int = 0
+    prefill: str = ""
+    """The start of the answer, for the model to continue. The reply does not repeat it."""
+    plain: bool = False
+    """Send running text instead of a chat, as a base model needs."""
+    candidates: tuple[str, ...] = ()
+    """Ask for no text, but for how likely the answer is to go on with each of these."""
+
+    @property
+    def transcript(self) -> str:
+        """The chat as running text. A lone message goes as it is, so a prompt can be exact."""
+        if len(self.messages) == 1:
+            return "\n".join(filter(None, (self.messages[0]["content"], self.prefill)))
+        turns = [f"{each['role'].title()}: {each['content']}" for each in self.messages]
+        return "\n".join([*turns, f"Assistant: {self.prefill}".rstrip()])
 
     @property
     def sampling_seed(self) -> int:
@@ -36,6 +53,10 @@ class Reply:
     """The name that the server answered under, which for an alias gives the revision."""
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    probabilities: list[float] | None = None
+    """One for each of the request's candidates."""
+    first_tokens: dict[str, float] | None = None
+    """The likeliest first tokens and their probabilities, where a server was asked for them."""
 
     @property
     def answer(self) -> str:

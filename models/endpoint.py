@@ -5,6 +5,7 @@ fields that tell a refusal from a fault, and retries each request on its own.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import aiohttp
@@ -13,12 +14,13 @@ from a3e.errors import A3EError, RowError
 from a3e.settings import Settings
 
 from .chat import ChatModel, Reply, Request
-from .dialect import TOO_LONG, Dialect
+from .dialect import PREFILL, TOO_LONG, Dialect
 from .replica import Replica, Response
 from .replica_pool import ReplicaPool
 
-_PATH = "/chat/completions"
 _PROBE = Request(messages=[{"role": "user", "content": "Say OK."}], max_tokens=1)
+_NEGLIGIBLE = 0.002
+_SPLIT_CHARACTER = "the server cannot weigh a character that takes several tokens; run in process"
 
 
 class Endpoint(ChatModel):
@@ -57,6 +59,8 @@ class Endpoint(ChatModel):
         return cls(pool, http, settings)
 
     async def complete(self, request: Request) -> Reply:
+        if request.candidates:
+            return await self._weigh(request)
         had_room = self._dialect.thinking_tokens
         reply = await self._complete(request)
         if reply.cut_off and not reply.answer and not had_room and self._may_grow:
@@ -81,13 +85,44 @@ class Endpoint(ChatModel):
                 break
         reply = response.reply or await self._ask_with_less(body, response)
         self._answered_as.add(str(reply.model or self.name))
-        return reply
+        # llama.cpp repeats the start that it was given, and so may a model that saw it as a cue.
+        return replace(reply, text=reply.text.removeprefix(request.prefill))
+
+    async def _weigh(self, request: Request, reach: float = 1.0) -> Reply:
+        """Follow each likely token that starts a candidate. Rare paths count as nothing."""
+        totals = dict.fromkeys(request.candidates, 0.0)
+        for token, share in (await self._first_tokens(request)).items():
+            if token in totals:
+                totals[token] += share
+            begun = [whole for whole in totals if whole != token and whole.startswith(token)]
+            if begun and token.strip() and reach * share >= _NEGLIGIBLE:
+                rests = tuple(whole.removeprefix(token) for whole in begun)
+                further = replace(request, prefill=request.prefill + token, candidates=rests)
+                shares = (await self._weigh(further, reach * share)).probabilities or []
+                for whole, rest in zip(begun, shares, strict=True):
+                    totals[whole] += share * rest
+        return Reply(text="", probabilities=[totals[whole] for whole in request.candidates])
+
+    async def _first_tokens(self, request: Request) -> dict[str, float]:
+        reply = await self._complete(request)
+        may_split = any(not whole.lstrip()[:1].isascii() for whole in request.candidates)
+        tokens = reply.first_tokens or {}
+        split = sum(share for token, share in tokens.items() if not token or "\ufffd" in token)
+        if may_split and (split > 10 * _NEGLIGIBLE or not (tokens or reply.text.strip(" \ufffd"))):
+            raise RowError(_SPLIT_CHARACTER)
+        if not tokens or (PREFILL in self._dialect.refused and not request.plain):
+            raise A3EError(
+                f"The server gives no token probabilities for a started answer of {self.name}. "
+                "Use vLLM or llama.cpp, or run the model in this process."
+            )
+        return tokens
 
     async def _ask_with_less(self, body: dict[str, Any], refusal: Response) -> Reply:
         """Try once without what a server may refuse unnamed, and otherwise fail the row."""
         if refusal.status in (404, 405) or refusal.status < 400:
+            kind = "completions" if "prompt" in body else "chat"
             raise A3EError(
-                f"The server has no chat endpoint for {self.name} ({refusal}). "
+                f"The server has no {kind} endpoint for {self.name} ({refusal}). "
                 "Check --base-url and --model."
             )
         too_long = refusal.status == 413 or bool(TOO_LONG.search(refusal.text))
@@ -103,4 +138,7 @@ class Endpoint(ChatModel):
         raise RowError(f"{problem} ({refusal})")
 
     async def _post(self, body: dict[str, Any]) -> Response:
-        return await self._pool.post(_PATH, body, lambda: self._dialect.body(_PROBE))
+        plain = "prompt" in body
+        path = "/completions" if plain else "/chat/completions"
+        probe = replace(_PROBE, plain=plain)
+        return await self._pool.post(path, body, lambda: self._dialect.body(probe))

@@ -1,7 +1,8 @@
 """Loading Jinja templates, a user's own before the built-in ones."""
 
-import json
+from collections.abc import Collection
 from dataclasses import dataclass
+from json.encoder import encode_basestring
 from pathlib import Path
 
 from jinja2 import StrictUndefined, Template, TemplateError, meta
@@ -16,11 +17,15 @@ _BUILT_IN = Path(__file__).parent
 
 def _quoted(text: str) -> str:
     """Text as a JSON string, which can neither end its quotes nor spell a chat control token."""
-    return json.dumps(text, ensure_ascii=False).replace("<", "\\u003c").replace("[INST", "[ INST")
+    return encode_basestring(text).replace("<", "\\u003c").replace("[INST", "[ INST")
+
+
+def _numbered(texts: list[str], letter: str = "") -> str:
+    return "\n".join(f"{letter}{number} {_quoted(text)}" for number, text in enumerate(texts, 1))
 
 
 _jinja = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-_jinja.filters["quoted"] = _quoted
+_jinja.filters.update(quoted=_quoted, numbered=_numbered)
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,10 @@ class Prompts:
         self._overrides = _find_overrides(overrides) if overrides else {}
 
     def __getitem__(self, name: str) -> Prompt:
+        return self.get(name)
+
+    def get(self, name: str, optional: Collection[str] = ()) -> Prompt:
+        """A user's template must use the built-in one's variables, `optional` ones aside."""
         built_in = _BUILT_IN / f"{name}.txt"
         path = self._overrides.get(name, built_in)
         source = _read(path)
@@ -51,7 +60,8 @@ class Prompts:
         except TemplateError as error:
             raise A3EError(f"The prompt {path} is not a valid template: {error}") from error
         if path != built_in:
-            _check_variables(path, _variables(source), _variables(_read(built_in)))
+            used, expected = _variables(source), _variables(_read(built_in))
+            _check_variables(path, used.difference(optional), expected.difference(optional))
         self.hashes[name] = digest(source)
         return Prompt(path, template)
 

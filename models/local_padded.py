@@ -1,0 +1,92 @@
+"""Decoding a padded batch with `generate`, which suits every architecture, vision included."""
+
+import hashlib
+from collections import deque
+from typing import Any
+
+import torch
+
+from .local_drafts import Draft
+from .local_loading import Loaded
+
+_BATCH_SIZE = 8
+_IMAGES_REMEMBERED = 64
+
+
+class PaddedDecoder:
+    def __init__(self, model: Loaded) -> None:
+        self.active: list[Draft] = []
+        self._model = model
+        model.tokenizer.padding_side = "left"
+        model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
+
+    def step(self, waiting: deque[Draft]) -> None:
+        """Finish one batch. A processor takes images for all of its prompts or for none."""
+        self.active = [waiting.popleft()]
+        while waiting and len(self.active) < _BATCH_SIZE:
+            if len(waiting[0].images) != len(self.active[0].images):
+                break
+            self.active.append(waiting.popleft())
+        network = self._model.network
+        network.generate(
+            **self._inputs().to(network.device),
+            max_new_tokens=max(draft.limit for draft in self.active),
+            do_sample=False,
+            num_beams=1,
+            repetition_penalty=1.0,
+            logits_processor=[self._let_drafts_choose],
+            stopping_criteria=[self._are_finished],
+            eos_token_id=None,
+            pad_token_id=self._model.tokenizer.pad_token_id,
+        )
+        self.active = []
+
+    def _inputs(self) -> Any:
+        processor, drafts = self._model.processor, self.active
+        if not (processor and drafts[0].images):
+            prompts = {"input_ids": [draft.prompt for draft in drafts]}
+            return self._model.tokenizer.pad(prompts, return_tensors="pt")
+        # Tiling helps with fine print. On simple pictures it only multiplies the work by 17.
+        tiles = hasattr(processor.image_processor, "do_image_splitting")
+        return processor(
+            text=[draft.text for draft in drafts],
+            images=[draft.images for draft in drafts],
+            padding=True,
+            add_special_tokens=False,
+            return_tensors="pt",
+            **({"do_image_splitting": False} if tiles else {}),
+        )
+
+    def _let_drafts_choose(self, tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+        chosen = [
+            0 if draft.finished.done() else draft.advance(row)
+            for draft, row in zip(self.active, logits, strict=True)
+        ]
+        only = torch.tensor(chosen, device=logits.device)[:, None]
+        return torch.full_like(logits, -torch.inf).scatter(1, only, 0.0)
+
+    def _are_finished(self, tokens: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
+        return torch.tensor([draft.finished.done() for draft in self.active], device=tokens.device)
+
+
+def remember_images(network: Any) -> None:
+    """Encode each distinct picture once, where the encoder takes pictures one to a row."""
+    if network.config.model_type not in ("idefics3", "smolvlm"):
+        return
+    encoder = network.model.vision_model
+    encode, seen = encoder.forward, dict[bytes, Any]()
+
+    def encode_one(pixels: torch.Tensor, mask: torch.Tensor) -> Any:
+        content = pixels.float().cpu().numpy().tobytes() + mask.cpu().numpy().tobytes()
+        key = hashlib.sha256(content).digest()
+        seen[key] = seen.pop(key, None) or encode(pixels[None], mask[None])
+        if len(seen) > _IMAGES_REMEMBERED:
+            del seen[next(iter(seen))]
+        return seen[key]
+
+    def forward(pixel_values: torch.Tensor, patch_attention_mask: torch.Tensor, **_: object) -> Any:
+        parts = list(map(encode_one, pixel_values, patch_attention_mask))
+        states = torch.cat([part.last_hidden_state for part in parts])
+        return type(parts[0])(last_hidden_state=states)
+
+    encoder.forward = forward
