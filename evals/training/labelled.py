@@ -1,0 +1,62 @@
+"""Reading a user's labelled pairs: gold labels, corrections, or a language model's annotations."""
+
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from a3e import nodes, stimuli
+from a3e.errors import A3EError, RowError
+from a3e.models import embedded
+from a3e.stimuli import datasets
+
+from .examples import Example, Truth
+
+
+class Labelled(NamedTuple):
+    examples: list[Example]
+    origins: Counter[str]
+    """Where the labels came from."""
+    skipped: list[tuple[str, str]]
+    """The place and the cause of each row that cannot be used."""
+
+
+def read_labelled(path: Path, columns: stimuli.Columns, gold_column: str | None) -> Labelled:
+    """Of two rows with the same stories the later wins, so corrections can be appended."""
+    found: dict[int, tuple[Example, str]] = {}
+    skipped, names = [], set()
+    for record in stimuli.read_records(path, columns):
+        names.update(record.fields)
+        try:
+            example, origin = _example(record, columns, gold_column)
+            found[embedded.pair_hash(example.pair)] = example, origin
+        except RowError as error:
+            skipped.append((record.place, str(error)))
+    if gold_column and not datasets.find_gold_column(names, gold_column):
+        raise A3EError(f"{path} has no column {gold_column!r}; found {', '.join(sorted(names))}.")
+    origins = Counter(origin for _, origin in found.values())
+    return Labelled([example for example, _ in found.values()], origins, skipped)
+
+
+def _example(
+    record: stimuli.Record, columns: stimuli.Columns, gold_column: str | None
+) -> tuple[Example, str]:
+    if record.error:
+        raise RowError(record.error)
+    pair = stimuli.pair_in(record.fields, columns)
+    gold, origin = _label(record, gold_column)
+    example = Example(pair, Truth.of(gold), group=pair.base.casefold())
+    if problem := nodes.embedded.language_problem(example.sentences):
+        raise RowError(problem)
+    return example, origin
+
+
+def _label(record: stimuli.Record, gold_column: str | None) -> tuple[datasets.Gold, str]:
+    """A gold label outranks the row's annotation: that is how a correction is made."""
+    if (gold := datasets.gold_in(record.fields, gold_column)) is not None:
+        return gold, f"the column {datasets.find_gold_column(record.fields, gold_column)}"
+    annotation = datasets.annotation_in(record.fields)
+    if annotation is None:
+        raise RowError("it has no label or annotation; name the label's column with --gold-column")
+    if annotation.label is None:
+        raise RowError("its annotation failed")
+    return annotation.label, f"annotations by {annotation.annotator}"

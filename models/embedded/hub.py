@@ -1,0 +1,49 @@
+"""The public checkpoints that the embedded model is built on."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from tokenizers import Tokenizer
+
+from a3e.errors import A3EError
+
+
+class Checkpoint(NamedTuple):
+    name: str
+    revision: str
+
+    def file(self, filename: str) -> Path:
+        """A cached file is used without asking the hub."""
+        cached = try_to_load_from_cache(self.name, filename, revision=self.revision)
+        try:
+            path = cached if isinstance(cached, str) else self._download(filename)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise A3EError(
+                f"Cannot download {self.name}, which the embedded model needs once: {error}\n"
+                "Go online, or point HF_HOME at a copy of another machine's Hugging Face cache."
+            ) from error
+        return Path(path)
+
+    def _download(self, filename: str) -> str:
+        return str(hf_hub_download(self.name, filename, revision=self.revision))
+
+    def config(self) -> dict[str, Any]:
+        return dict(json.loads(self.file("config.json").read_bytes()))
+
+    def tokenizer(self) -> Tokenizer:
+        """One that never cuts or pads, and reads a "[SEP]" in a story as plain text."""
+        tokenizer: Tokenizer = Tokenizer.from_file(str(self.file("tokenizer.json")))
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        tokenizer.encode_special_tokens = True
+        return tokenizer
+
+
+ENCODER = Checkpoint(
+    "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+)
+JUDGE = Checkpoint(
+    "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli", "6f5cf0a2b59cabb106aca4c287eed12e357e90eb"
+)

@@ -1,0 +1,4 @@
+from .entity_analysis import analyse_entities as analyse_entities
+from .relational_alignment import align_relations as align_relations
+from .sentence_mapping import map_sentences as map_sentences
+from .stories import language_problem as language_problem

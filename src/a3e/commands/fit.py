@@ -1,0 +1,83 @@
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from . import SOME_FAILED
+from ._options import FILE, column_options, shared
+
+if TYPE_CHECKING:
+    from a3e.evals.training import Fitted, Labelled, Standing
+
+_SKIPPED_SHOWN = 3
+
+
+@click.command("fit")
+@click.argument("file", type=FILE)
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), required=True, help="The file to write."
+)
+@column_options
+@click.option("--gold-column", metavar="NAME", help="The column of the label.")
+@shared("--embedded", type=click.Path(path_type=Path), help="Start from this fitted model.")
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@click.pass_context
+def command(ctx: click.Context, file: Path, output: Path, as_json: bool, **options: Any) -> None:
+    """Adapt the embedded model to the labelled pairs in FILE; use it with --embedded.
+
+    A row's label is one of the six, or yes or no for an analogy. It is taken from a column such
+    as ground_truth, label or is_analogy or, where that is missing or blank, from the annotation
+    that `annotate` wrote. Accuracy is cross-validated, split by base story.
+    """
+    from a3e import stimuli, store
+    from a3e.evals import training
+    from a3e.models import embedded
+
+    store.check_destination(output, protect=[file])
+    start = embedded.read_saved(options["embedded"])
+    columns = stimuli.pair_columns(options["base_column"], options["target_column"])
+    labelled = training.read_labelled(file, columns, options["gold_column"])
+    click.echo("\n".join(_reading_lines(labelled)), err=True)
+    fitted = training.fit(labelled.examples, start)
+    fitted.saved.write(output)
+    click.echo(_as_json(labelled, fitted) if as_json else "\n".join(_result_lines(fitted)))
+    click.echo(f"Wrote {output}. Use it with --embedded {shlex.quote(str(output))}", err=True)
+    ctx.exit(SOME_FAILED if labelled.skipped else 0)
+
+
+def _reading_lines(labelled: Labelled) -> Iterator[str]:
+    for origin, count in labelled.origins.most_common():
+        yield f"{count:,} labels from {origin}."
+    if labelled.skipped:
+        yield f"{len(labelled.skipped):,} rows cannot be used:"
+        yield from (f"  {place}: {cause}" for place, cause in labelled.skipped[:_SKIPPED_SHOWN])
+
+
+def _result_lines(fitted: Fitted) -> Iterator[str]:
+    yield f"Cross-validated accuracy, split by base story ({fitted.bases:,} of them):"
+    yield f"  before  {_standing(fitted.before)}"
+    yield f"  after   {_standing(fitted.after)}"
+    if fitted.seen_before:
+        yield f"{fitted.seen_before:,} pairs that the model had learnt from are not scored."
+    if fitted.after.accuracy <= fitted.before.accuracy:
+        yield "Fitting gained nothing on these labels; the model that it started from is as good."
+
+
+def _standing(standing: Standing) -> str:
+    if standing.sure_accuracy is None:
+        return f"{standing.accuracy:.3f}  (all need review)"
+    sure = (
+        f"{standing.sure:.0%} need no review, and {standing.sure_accuracy:.0%} of those are right"
+    )
+    return f"{standing.accuracy:.3f}  ({sure})"
+
+
+def _as_json(labelled: Labelled, fitted: Fitted) -> str:
+    counts = {"pairs": len(labelled.examples), "skipped": len(labelled.skipped)}
+    standings = {"before": fitted.before._asdict(), "after": fitted.after._asdict()}
+    return json.dumps(counts | standings | {"bases": fitted.bases, "unscored": fitted.seen_before})
