@@ -1,4 +1,3 @@
-from . import benchmarks as benchmarks
 from . import labelling as labelling
 from . import pages as pages
 from . import spatial as spatial
@@ -6,3 +5,5 @@ from . import training as training
 from .scripted import ScriptedServer as ScriptedServer
 from .scripted import completion as completion
 from .scripted import scripted_a3e as scripted_a3e
+from .scripted_synthesis import ScriptedGenerator as ScriptedGenerator
+from .scripted_synthesis import wanted_in as wanted_in

@@ -39,6 +39,16 @@ class Source:
     prepare: Callable[[dict[str, Any]], Item]
     """Picks from a row's fields all that the graph sees of it, or raises RowError."""
     schema: bytes | None = None
+    schedule: Callable[[Run, int], AsyncGenerator[list[PendingRow]]] | None = None
+    """Hands out the stored rows in batches of at most a size, where not all may be needed."""
+
+    def item(self, place: str, error: str | None, body: str) -> Item:
+        try:
+            if error:
+                raise RowError(error)
+            return self.prepare(json.loads(body))
+        except RowError as problem:
+            return {"error": f"{place}: {problem}"}
 
 
 def file_source(
@@ -98,7 +108,7 @@ async def carry_out(
             batches = _store_as_they_come(run, first, arriving)
         else:
             await _store_rows(run, source)
-            batches = _pending(run, pipeline.batch_size)
+            batches = (source.schedule or _pending)(run, pipeline.batch_size)
         checkpointer = Checkpointer(database)
         watcher.began(run)
         await _work(run, Runner(pipeline, workspace.cache, checkpointer), batches, source, watcher)
@@ -181,7 +191,7 @@ async def _work(
     watcher: Watcher,
 ) -> None:
     async def settle(rows: list[PendingRow]) -> int:
-        items = [_item(row, source) for row in rows]
+        items = [source.item(row.place, row.error, row.body) for row in rows]
         outcomes = await runner.process(items, f"{run.id}:{rows[0].position}:")
         run.rows.settle(rows, outcomes)
         watcher.finished_batch(outcomes)
@@ -191,12 +201,3 @@ async def _work(
         async for position in positions:
             watcher.reached(run, position)
     watcher.reached(run, len(run.rows))
-
-
-def _item(row: PendingRow, source: Source) -> Item:
-    try:
-        if row.error:
-            raise RowError(row.error)
-        return source.prepare(json.loads(row.body))
-    except RowError as error:
-        return {"error": f"{row.place}: {error}"}

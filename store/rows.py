@@ -10,6 +10,7 @@ from .cache import Outcome
 from .database import Database
 
 _LAST = 2**62
+_STATES = {1: "ok", 0: "failed", None: "pending", 2: "unneeded"}
 _WITH_RESULTS = "FROM rows JOIN results ON results.id = rows.result WHERE run = ?"
 
 
@@ -58,7 +59,7 @@ class Rows:
         )
         return [PendingRow(*row) for row in found]
 
-    def settle(self, rows: Sequence[PendingRow], outcomes: Sequence[Outcome]) -> None:
+    def settle(self, rows: Sequence[PendingRow | StoredRow], outcomes: Sequence[Outcome]) -> None:
         with self.database.transaction():
             self.database.executemany(
                 "UPDATE rows SET ok = ?, result = ? WHERE run = ? AND position = ?",
@@ -67,6 +68,18 @@ class Rows:
                     for row, outcome in zip(rows, outcomes, strict=True)
                 ),
             )
+
+    def set_aside(self, *, after: int) -> int:
+        """Leave the later rows out of a run that has stopped early. Returns how many were done."""
+        later = (self.run, after)
+        with self.database.transaction():
+            (done,) = self.database.execute(
+                "SELECT count(result) FROM rows WHERE run = ? AND position > ?", later
+            ).fetchone()
+            self.database.execute(
+                "UPDATE rows SET ok = 2, result = NULL WHERE run = ? AND position > ?", later
+            )
+        return int(done)
 
     def settled(self, *, after: int = 0, through: int = _LAST) -> Iterator[StoredRow]:
         return self._select("position > ? AND position <= ? ORDER BY position", after, through)
@@ -84,11 +97,11 @@ class Rows:
             yield StoredRow(position, body, Outcome(bool(ok), *outcome))
 
     def count_states(self) -> Counter[str]:
-        """How many rows are `ok`, `failed` and `pending`."""
+        """How many rows are `ok`, `failed`, `pending` and `unneeded`."""
         found = self.database.execute(
             "SELECT ok, count(*) FROM rows WHERE run = ? GROUP BY ok", (self.run,)
         )
-        return Counter({{1: "ok", 0: "failed", None: "pending"}[ok]: count for ok, count in found})
+        return Counter({_STATES[ok]: count for ok, count in found})
 
     def count_by(self, *fields: str) -> Counter[tuple[Any, ...]]:
         """How many results have each combination of values in these fields."""

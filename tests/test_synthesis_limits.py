@@ -1,0 +1,135 @@
+"""The count and the token budget choose the same rows whatever the timing or the kills."""
+
+import asyncio
+import json
+import random
+from itertools import accumulate
+from pathlib import Path
+
+import pytest
+from support import ROOT, a3e, read_jsonl, start_a3e, wait_until, write_jsonl
+
+from a3e import Label
+from a3e.evals import ScriptedGenerator, completion, wanted_in
+from a3e.nodes import synthesis
+
+BASES = ROOT / "examples/bases.jsonl"
+FILES = ("out.jsonl", "out.rejected.jsonl", "out.card.md")
+STOCK = "[Anomaly] A clerk lost his hat on a windy quay, bought another, and went home to his tea."
+
+
+def writer(body):
+    """Every Anomaly is the same story, so that the order of booking decides which one stays."""
+    return STOCK if wanted_in(body) == Label.ANOMALY else ScriptedGenerator(0.5)(body)
+
+
+async def unsteady_writer(body):
+    await asyncio.sleep(random.uniform(0, 0.02))
+    return writer(body)
+
+
+def command(server, *options):
+    return "synthesize", BASES, "--base-url", server.url, "-o", "out.jsonl", *options
+
+
+def written():
+    return [Path(name).read_bytes() for name in FILES]
+
+
+def exported():
+    return [json.loads(line) for line in a3e("export").stdout.splitlines()]
+
+
+@pytest.mark.parametrize("limit", [("--count", 40), ("--token-budget", 40_000, "--per-label", 4)])
+def test_kills_and_timing_do_not_change_the_files(server, limit):
+    server.script = writer
+    a3e(*command(server, *limit, "--concurrency", 1, "--db", "unbroken.db"))
+    unbroken, calls = written(), len(server.requests)
+    assert b'"outcome": "duplicate"' in unbroken[1]
+    for name in FILES:
+        Path(name).unlink()
+    server.script, server.requests = unsteady_writer, []
+    for moment in sorted(random.Random(1).sample(range(1, calls), 2)):
+        with start_a3e(*command(server, *limit, "--concurrency", 8)) as process:
+            wait_until(lambda moment=moment: len(server.requests) >= moment)
+            process.kill()
+    a3e("resume")
+    assert written() == unbroken
+    assert len(server.requests) <= calls + 2 * 8
+
+
+def test_a_count_is_met_exactly_with_no_call_to_spare_and_can_be_raised(server):
+    server.script = ScriptedGenerator(0.5)
+    assert "Stopped at the count." in a3e(*command(server, "--count", 7)).stderr
+    first = read_jsonl("out.jsonl")
+    assert len(first) == 7
+    a3e(*command(server, "--count", 30))
+    rows = read_jsonl("out.jsonl")
+    assert (len(rows), rows[:7]) == (30, first)
+    assert sum(row["tokens"] for row in exported()) == 110 * len(server.requests)
+    assert json.loads(a3e("runs", "--json").stdout)[-1]["pending"] == 0
+
+
+def test_a_budget_is_passed_by_less_than_one_row(server):
+    server.script = ScriptedGenerator(0.5)
+    a3e(*command(server, "--token-budget", 9000))
+    *_, before_last, total = accumulate(row["tokens"] for row in exported())
+    assert before_last < 9000 <= total == 110 * len(server.requests)
+
+
+def test_rows_that_suddenly_cost_more_end_at_the_same_place(server):
+    def script(body):
+        is_dear = "Two bakers" in body["messages"][0]["content"]
+        usage = {"prompt_tokens": 5000 if is_dear else 100, "completion_tokens": 10}
+        return completion(ScriptedGenerator()(body), usage=usage)
+
+    server.script = script
+    done = a3e(*command(server, "--token-budget", 30_000))
+    assert [row["tokens"] for row in exported()] == [440] * 12 + [20_040] * 2
+    assert "finished rows lie past the limit" in done.stderr
+
+
+def test_a_budget_is_refused_where_tokens_go_unreported(server):
+    server.script = lambda body: completion(ScriptedGenerator()(body), usage=None)
+    done = a3e(*command(server, "--token-budget", 9000), status=2)
+    assert "does not report its tokens" in done.stderr
+    assert len(server.requests) == 4
+    done = a3e(*command(server, "--count", 30, "--per-label", 1))
+    assert "ran out before --count 30" in done.stderr
+    assert "per accepted pair" not in done.stderr + Path("out.card.md").read_text()
+
+
+def test_a_failure_that_heals_ends_like_a_run_that_never_had_it(server):
+    bases = write_jsonl("bases.jsonl", read_jsonl(BASES))
+    options = ("synthesize", bases, "--base-url", server.url, "-o", "out.jsonl", "--count", 12)
+    server.script = writer
+    a3e(*options, "--db", "healthy.db")
+    healthy = written()
+    server.script = lambda body: "" if "Mara" in str(body) and wanted_in(body) else writer(body)
+    a3e(*options, status=1)
+    server.script = writer
+    a3e("resume")
+    assert written() == healthy
+
+
+@pytest.mark.parametrize(
+    ("story", "renamed", "other"),
+    [
+        (
+            read_jsonl(BASES)[0]["base"],
+            read_jsonl(BASES)[0]["base"].replace("Mara", "Josephine").lower(),
+            read_jsonl(ROOT / "examples/stories.jsonl")[0]["target"],
+        ),
+        (
+            "老王怕霜冻死幼苗，就把温室封得严严实实。湿气越积越多，长出了霉，幼苗全都死了。",
+            "小李怕霜冻死幼苗，就把温室封得严严实实。湿气越积越多，长出了霉，幼苗全都死了！",
+            "小李担心寒流伤了番茄，关上了所有的窗。棚里又闷又潮，病菌滋生，番茄一棵也没活。",
+        ),
+    ],
+)
+def test_a_new_name_is_a_near_duplicate_but_a_retelling_is_not(story, renamed, other):
+    seen = synthesis.NearDuplicates()
+    found = [seen.find_or_add(str(at), each) for at, each in enumerate((story, renamed, other))]
+    assert found == [None, "0", None]
+    assert synthesis.screen_target({"base": story, "target": renamed})["objection"]
+    assert not synthesis.screen_target({"base": story, "target": other})["objection"]
