@@ -8,6 +8,7 @@ from pathlib import Path
 from a3e.errors import A3EError, PausedError
 
 from .files import exclusive
+from .hosts import on_one_host
 from .migrations import APPLICATION_ID, FORMAT_VERSION, migrate
 
 BUSY_SECONDS = 120
@@ -33,7 +34,8 @@ class Database(sqlite3.Connection):
 def open_database(path: Path, *, create: bool = True) -> Iterator[Database]:
     if not create and not path.exists():
         raise A3EError(f"There is no database at {path}. Name the right one with --db.")
-    with explaining_errors(path), closing(_connect(path.resolve())) as database:
+    real = path.resolve()
+    with on_one_host(real), explaining_errors(path), closing(_connect(real)) as database:
         _prepare(database)
         yield database
 
