@@ -1,4 +1,5 @@
 from . import embedded as embedded
+from .batch_file import BatchRound as BatchRound
 from .chat import ChatModel as ChatModel
 from .chat import Message as Message
 from .chat import Reply as Reply
@@ -6,7 +7,10 @@ from .chat import Request as Request
 from .choosing import connect as connect
 from .language_model import LanguageModel as LanguageModel
 from .language_model import meter as meter
+from .replies import Name as Name
+from .replies import Phrase as Phrase
 from .replies import ReplyModel as ReplyModel
+from .replies import Sentence as Sentence
 from .serving import launch_server as launch_server
 from .serving import plan_server as plan_server
 from .slots import priority as priority

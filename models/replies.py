@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from a3e.errors import InvalidReplyError
 
@@ -15,6 +15,13 @@ from .chat import Reply
 CUT_OFF = "it was cut off at the token limit"
 _MOST_BRACES = 200
 _decoder = json.JSONDecoder(strict=False)
+
+
+# A server that enforces these bounds keeps a small model from rambling up to the token limit.
+# A longer text from any other server is accepted.
+Name = Annotated[str, Field(json_schema_extra={"maxLength": 60})]
+Phrase = Annotated[str, Field(json_schema_extra={"maxLength": 120})]
+Sentence = Annotated[str, Field(json_schema_extra={"maxLength": 300})]
 
 
 class ReplyModel(BaseModel):

@@ -5,21 +5,21 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, create_model
 
-from a3e.models import LanguageModel, ReplyModel
+from a3e.models import LanguageModel, Phrase, ReplyModel, Sentence
 from a3e.prompts import Prompt
 from a3e.schema import Item, Verdict
 
 
 class LinkVerdict(ReplyModel):
-    reason: str
+    reason: Phrase
     verdict: Annotated[Verdict, BeforeValidator(lambda word: str(word).strip().lower())]
 
 
 class RelationalAlignment(ReplyModel):
     links: ReplyModel
-    events_reason: str
+    events_reason: Sentence
     events_similar: bool
-    causes_reason: str
+    causes_reason: Sentence
     causes_similar: bool
 
 
@@ -31,7 +31,7 @@ def _reply_form(links: int) -> type[RelationalAlignment]:
 
 
 async def align_relations(pair: Item, model: LanguageModel, prompt: Prompt) -> Item:
-    links = pair["links"]
+    links = [(number, *link) for number, link in enumerate(pair["links"], 1)]
     question = prompt.render(
         base_sentences=pair["base_sentences"],
         target_sentences=pair["target_sentences"],

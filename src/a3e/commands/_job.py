@@ -52,7 +52,10 @@ async def _as_job(
 ) -> int:
     rerun = _rerun(context)
     lasting = {name: value for name, value in rerun["parameters"].items() if name not in TRANSIENT}
-    with store.open_database(settings.db or DEFAULT_DATABASE) as database:
+    path = settings.db or DEFAULT_DATABASE
+    if not path.exists():
+        _load_sqlite_utils_without_pandas()
+    with store.open_database(path) as database:
         resuming = context.meta.get("resuming") and store.find_run(
             database, context.meta["resuming"]
         )
@@ -68,6 +71,16 @@ async def _as_job(
             await workspace.close()
         store.finish_job(database, job)
         return status
+
+
+def _load_sqlite_utils_without_pandas() -> None:
+    """It loads pandas wherever that is installed, at a cost of 90 MB, to learn one column type."""
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        try:
+            import sqlite_utils  # noqa: F401
+        finally:
+            del sys.modules["pandas"]
 
 
 def _rerun(context: click.Context) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Benchmarks: python -m a3e.evals.benchmarks --help"""
