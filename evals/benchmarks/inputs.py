@@ -8,7 +8,10 @@ from pathlib import Path
 
 from ..scripted import Body, Script, ScriptedServer, scripted_a3e
 
-_WORDS = ["the", "a", "her", "his", "old", "young", "miller", "heron", "captain", "orchard", "ferry", "lantern", "winter", "promise", "quarrel", "carried", "hid", "feared", "sold", "mended", "followed", "forgot", "because", "after", "before", "until", "although", "quietly"]
+_WORDS = (
+    "the a her his old young miller heron captain orchard ferry lantern winter promise quarrel "
+    "carried hid feared sold mended followed forgot because after before until although quietly"
+)
 
 
 def write_pairs(count: int, seed: int) -> Path:
@@ -23,7 +26,7 @@ def write_pairs(count: int, seed: int) -> Path:
 
 
 def _story(chance: random.Random) -> str:
-    sentences = (chance.choices(_WORDS, k=14) for _ in range(chance.randint(4, 12)))
+    sentences = (chance.choices(_WORDS.split(), k=14) for _ in range(chance.randint(4, 12)))
     return " ".join(f"{' '.join(words).capitalize()}." for words in sentences)
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import io
 import logging
 import os
 import pkgutil
@@ -61,4 +62,6 @@ def _stop(status: int, message: str) -> NoReturn:
 def main() -> None:
     """Tell whether two stories are really analogous, and show why."""
     logging.getLogger("a3e").addHandler(logging.StreamHandler(sys.stderr))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
