@@ -94,8 +94,8 @@ def _advance(schedules: list[LambdaLR]) -> None:
 
 
 def _backward(judge: embedded.Judge, examples: list[Example], random: Random) -> float:
-    direction = random.choice([1, -1])
-    parts = [judge.windows(*example.sentences[::direction]) for example in examples]
+    backwards = random.random() < 0.5
+    parts = [judge.windows(example.stories, backwards) for example in examples]
     logits = torch.stack([scores.logits for scores in judge.score_at_once(parts)])
     known = torch.tensor([[each is not None for each in example.truth] for example in examples])
     truth = torch.tensor([[bool(each) for each in example.truth] for example in examples]).float()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from a3e.models import embedded
 from a3e.schema import Label, Pair
 from a3e.stimuli import split_sentences
 
@@ -30,5 +31,5 @@ class Example(NamedTuple):
     """Examples of one group share a story or a plot, so a split never parts them."""
 
     @property
-    def sentences(self) -> tuple[list[str], list[str]]:
-        return split_sentences(self.pair.base), split_sentences(self.pair.target)
+    def stories(self) -> embedded.Stories:
+        return tuple(split_sentences(self.pair.base)), tuple(split_sentences(self.pair.target))

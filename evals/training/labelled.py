@@ -23,7 +23,8 @@ class Labelled(NamedTuple):
 def read_labelled(path: Path, columns: stimuli.Columns, gold_column: str | None) -> Labelled:
     """Of two rows with the same stories the later wins, so corrections can be appended."""
     found: dict[int, tuple[Example, str]] = {}
-    skipped, names = [], set()
+    names: set[str] = set()
+    skipped = []
     for record in stimuli.read_records(path, columns):
         names.update(record.fields)
         try:
@@ -45,8 +46,7 @@ def _example(
     pair = stimuli.pair_in(record.fields, columns)
     gold, origin = _label(record, gold_column)
     example = Example(pair, Truth.of(gold), group=pair.base.casefold())
-    if problem := nodes.embedded.language_problem(example.sentences):
-        raise RowError(problem)
+    nodes.embedded.check_language(example.stories)
     return example, origin
 
 

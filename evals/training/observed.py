@@ -26,10 +26,11 @@ class Observed:
         size, inputs = model.hardware.pairs_per_batch, []
         with tqdm(desc="Reading", total=len(examples), unit="pair", disable=None) as progress:
             for start in range(0, len(examples), size):
-                inputs.append(model.inputs([e.sentences for e in examples[start : start + size]]))
-                progress.update(len(inputs[-1]))
+                batch = [example.stories for example in examples[start : start + size]]
+                inputs += [comparison.inputs for comparison in model.compare(batch)]
+                progress.update(len(batch))
         allowed = [list(map(each.truth.allows, embedded.LABELS)) for each in examples]
-        return cls(examples, torch.cat(inputs), torch.tensor(allowed))
+        return cls(examples, torch.stack(inputs), torch.tensor(allowed))
 
     @classmethod
     def joined(cls, parts: Sequence[Observed]) -> Observed:

@@ -14,8 +14,8 @@ from a3e.schema import Label
 from .saved import INPUTS, Saved
 
 LABELS = tuple(Label)
-JUDGED, MATCHED, STATE = slice(0, 3), slice(3, 10), slice(10, INPUTS)
-"""A row of inputs: the judge's log-odds, the encoder's features, the judge's mean state."""
+STATE = slice(11, INPUTS)
+"""In a row of inputs the judge's mean state follows its three log-odds and eight features."""
 
 _SIGNS = torch.tensor([label.judgements for label in LABELS]) * 2.0 - 1
 # Causes are judged given that the events match, so they count only for labels where those do.

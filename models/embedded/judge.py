@@ -6,20 +6,21 @@ from math import ceil, log
 from typing import NamedTuple, Self
 
 import torch
+from tokenizers import Encoding
 from torch import Tensor
 
 from .hub import JUDGE
+from .reading import Reading, Sentences, Stories
 from .transformer import LONGEST, Deberta
 
-Sentences = Sequence[str]
 ENTITIES, EVENTS, CAUSES = range(3)
 
-_Read = tuple[Tensor, Tensor]
-"""A window's three scores for each token, and its mean token state."""
 _START, _END, _UNKNOWN = 1, 2, 3
 _ROOM = LONGEST - 5
 _CLEAR = 3.0
 """Log-odds that a second reading seldom overturns."""
+_ALIGNING_LAYERS = slice(4, 9, 2)
+"""Where corresponding words look most alike. The layers above turn to the verdict."""
 
 
 class Window(NamedTuple):
@@ -27,7 +28,7 @@ class Window(NamedTuple):
 
     ids: list[int]
     owners: list[int]
-    """Each token's sentence, counted through both stories from 1. Markers have 0."""
+    """Each token's sentence, counted from 1 through the base, then the target. Markers have 0."""
 
 
 class Scores(NamedTuple):
@@ -53,49 +54,42 @@ class Scores(NamedTuple):
         return self._replace(sentences=sentences / 2, state=state / 2)
 
 
+class _Read(NamedTuple):
+    """A window's three scores and aligning state for each token, and its mean last state."""
+
+    scores: Tensor
+    aligning: Tensor
+    state: Tensor
+
+
 class Judge:
     def __init__(self, network: Deberta, readout: Tensor) -> None:
         self._network = network
         self._readout = readout.to(network.hardware.device, torch.float32)
         self._tokenizer = JUDGE.tokenizer()
 
-    def weigh(self, pairs: Sequence[tuple[Sentences, Sentences]]) -> list[Scores]:
-        """Close calls are read in both directions. Which story is the base changes nothing."""
-        backwards = [list(base) > list(target) for base, target in pairs]
-        first = self._directed(pairs, backwards)
-        close = [index for index, scores in enumerate(first) if scores.is_close_call]
-        again = self._directed([pairs[i] for i in close], [not backwards[i] for i in close])
-        for index, second in zip(close, again, strict=True):
-            first[index] = first[index].averaged(second)
-        return first
-
-    def _directed(
-        self, pairs: Sequence[tuple[Sentences, Sentences]], backwards: list[bool]
-    ) -> list[Scores]:
-        turned = list(zip(pairs, backwards, strict=True))
-        scores = self.score([(b, a) if back else (a, b) for (a, b), back in turned])
-        return [
-            each._replace(sentences=each.sentences.roll(len(base) * back, 0))
-            for each, ((base, _), back) in zip(scores, turned, strict=True)
-        ]
-
-    def score(self, pairs: Sequence[tuple[Sentences, Sentences]]) -> list[Scores]:
-        parts = [self.windows(*pair) for pair in pairs]
-        windows = [window for part in parts for window in part]
-        read: dict[int, _Read] = {}
-        for batch, width in self._network.hardware.batches([len(each.ids) for each in windows]):
-            read.update(zip(batch, self._read([windows[i] for i in batch], width), strict=True))
-        return _pool_all(parts, (read[index] for index in range(len(windows))))
+    def weigh(self, pairs: Sequence[Stories]) -> list[tuple[Scores, tuple[Reading, Reading]]]:
+        """Close calls are read in both orders. Which story is the base changes no score."""
+        backwards = [base > target for base, target in pairs]
+        parts = list(map(self.windows, pairs, backwards))
+        reads = self._read_all(parts)
+        scores = list(map(_pool, parts, reads))
+        close = [index for index, each in enumerate(scores) if each.is_close_call]
+        turned = [self.windows(pairs[index], not backwards[index]) for index in close]
+        for index, again in zip(close, map(_pool, turned, self._read_all(turned)), strict=True):
+            scores[index] = scores[index].averaged(again)
+        return list(zip(scores, map(self._readings, pairs, parts, reads), strict=True))
 
     def score_at_once(self, parts: Sequence[list[Window]]) -> list[Scores]:
         """One pass whatever the lengths, for a trainer that makes its own batches."""
         windows = [window for part in parts for window in part]
-        width = -(-max(len(window.ids) for window in windows) // 8) * 8
-        return _pool_all(parts, iter(self._read(windows, width)))
+        width = ceil(max(len(window.ids) for window in windows) / 8) * 8
+        return list(map(_pool, parts, _regroup(iter(self._read(windows, width)), parts)))
 
-    def windows(self, base: Sentences, target: Sentences) -> list[Window]:
+    def windows(self, stories: Stories, backwards: bool) -> list[Window]:
         """Stories too long for one window are cut into equally many parts; nothing is dropped."""
-        first, second = self._tokens(base, 1), self._tokens(target, 1 + len(base))
+        base, target = self._tokens(stories[0], 1), self._tokens(stories[1], 1 + len(stories[0]))
+        first, second = (target, base) if backwards else (base, target)
         count = ceil((len(first) + len(second)) / _ROOM)
         joined = [
             [(_START, 0), *one, (_END, 0), *other, (_END, 0)]
@@ -103,31 +97,41 @@ class Judge:
         ]
         return [Window([token for token, _ in each], [at for _, at in each]) for each in joined]
 
-    def _read(self, windows: Sequence[Window], width: int) -> list[_Read]:
-        states = self._network([window.ids for window in windows], width).float()
-        lengths = torch.tensor([[len(window.ids)] for window in windows])
-        shares = ((torch.arange(width) < lengths) / lengths).to(states.device)
-        scores = (states @ self._readout[:-1] + self._readout[-1]).cpu()
-        means = (shares[:, None] @ states.detach())[:, 0].cpu()
-        return [(scores[row, : len(each.ids)], means[row]) for row, each in enumerate(windows)]
+    def _read_all(self, parts: Sequence[list[Window]]) -> list[list[_Read]]:
+        windows = [window for part in parts for window in part]
+        read: dict[int, _Read] = {}
+        for batch, width in self._network.hardware.batches([len(each.ids) for each in windows]):
+            read.update(zip(batch, self._read([windows[i] for i in batch], width), strict=True))
+        return _regroup((read[index] for index in range(len(windows))), parts)
 
-    def _tokens(self, sentences: Sentences, first: int) -> list[tuple[int, int]]:
-        encoded = (self._tokenizer.encode(each, add_special_tokens=False) for each in sentences)
+    def _read(self, windows: Sequence[Window], width: int) -> list[_Read]:
+        layers = self._network([window.ids for window in windows], width)
+        last, sizes = layers[-1].float(), [len(window.ids) for window in windows]
+        lengths = torch.tensor(sizes)[:, None]
+        shares = ((torch.arange(width) < lengths) / lengths).to(last.device)
+        scores = (last @ self._readout[:-1] + self._readout[-1]).cpu()
+        means = (shares[:, None] @ last.detach())[:, 0].cpu()
+        aligning = torch.stack(layers[_ALIGNING_LAYERS]).detach().sum(0).cpu()
+        return [_Read(scores[i, :n], aligning[i, :n], means[i]) for i, n in enumerate(sizes)]
+
+    def _readings(
+        self, stories: Stories, windows: list[Window], reads: list[_Read]
+    ) -> tuple[Reading, Reading]:
+        (base, target), owners = stories, _owners(windows)
+        states = torch.cat([read.aligning for read in reads]).float()[owners.argsort(stable=True)]
+        sentences = states.split_with_sizes(owners.bincount().tolist())[1:]
+        return (
+            Reading.of(base, self._encode(base), sentences[: len(base)]),
+            Reading.of(target, self._encode(target), sentences[len(base) :]),
+        )
+
+    def _tokens(self, story: Sentences, first: int) -> list[tuple[int, int]]:
         # A sentence of control characters has no tokens, but it still needs a score.
-        ids = (each.ids or [_UNKNOWN] for each in encoded)
+        ids = (each.ids or [_UNKNOWN] for each in self._encode(story))
         return [(token, owner) for owner, tokens in enumerate(ids, first) for token in tokens]
 
-
-def _pool_all(parts: Sequence[list[Window]], read: Iterator[_Read]) -> list[Scores]:
-    return [_pool(windows, [next(read) for _ in windows]) for windows in parts]
-
-
-def _pool(windows: list[Window], read: list[_Read]) -> Scores:
-    owners = torch.tensor([owner for window in windows for owner in window.owners])
-    sizes = owners.bincount()
-    sums = torch.zeros(len(sizes), 3).index_add(0, owners, torch.cat([each for each, _ in read]))
-    state = torch.stack([mean for _, mean in read]).mean(0)
-    return Scores((sums / sizes[:, None])[1:], state, len(windows))
+    def _encode(self, story: Sentences) -> list[Encoding]:
+        return [self._tokenizer.encode(each, add_special_tokens=False) for each in story]
 
 
 def adapted_judge(network: Deberta, adapter: Mapping[str, Tensor]) -> Judge:
@@ -136,6 +140,22 @@ def adapted_judge(network: Deberta, adapter: Mapping[str, Tensor]) -> Judge:
         up, down = (adapter[f"{name}.{part}"].to(*network.hardware) for part in ("up", "down"))
         network.weights[f"{name}.weight"] = network.weights[f"{name}.weight"].addmm(up, down)
     return Judge(network, adapter["readout"])
+
+
+def _pool(windows: list[Window], reads: list[_Read]) -> Scores:
+    owners = _owners(windows)
+    sizes = owners.bincount()
+    sums = torch.zeros(len(sizes), 3).index_add(0, owners, torch.cat([r.scores for r in reads]))
+    state = torch.stack([read.state for read in reads]).mean(0)
+    return Scores((sums / sizes[:, None])[1:], state, len(windows))
+
+
+def _owners(windows: list[Window]) -> Tensor:
+    return torch.tensor([owner for window in windows for owner in window.owners])
+
+
+def _regroup(reads: Iterator[_Read], parts: Sequence[list[Window]]) -> list[list[_Read]]:
+    return [[next(reads) for _ in windows] for windows in parts]
 
 
 def _cut(tokens: list[tuple[int, int]], count: int) -> list[list[tuple[int, int]]]:

@@ -1,7 +1,6 @@
 """Telling English, the one language that the embedded model reads, from anything else."""
 
 import unicodedata
-from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Literal
 
@@ -37,12 +36,8 @@ _FOREIGN, _DOUBTFUL = 0.4, 0.2
 _WORDS_TO_TELL = 5
 
 
-def is_english(sentences: Sequence[str]) -> English:
-    return _is_english(tuple(sentences))
-
-
 @lru_cache(maxsize=2048)
-def _is_english(sentences: tuple[str, ...]) -> English:
+def is_english(sentences: tuple[str, ...]) -> English:
     story = " ".join(sentences)
     whole = _strangeness(story)
     if whole >= _FOREIGN or _other_script(story) > 0.3:

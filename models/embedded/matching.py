@@ -1,61 +1,71 @@
-"""What the encoder's vectors say about a pair: which words and sentences match, and how well."""
+"""Which nouns and sentences of two stories correspond, and how alike the stories are."""
 
 from itertools import combinations
-from math import log
-from typing import NamedTuple
+from math import inf, log
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import cosine_similarity, normalize
 
-from .encoder import Reading
+from .reading import Reading
+
+Links = list[tuple[int, list[int]]]
+"""A base sentence's number and its target sentences' numbers, from 1."""
 
 _MOST_ENTITIES = 6
-_SAME_ROLE = 0.4
-_LOOSE_LINK, _CLOSE_LINK = 0.1, 0.3
+_SAME_ROLE = 0.25
+_LOOSE_LINK, _CLOSE_LINK = 0.05, 0.2
 
 
-class EntityMatch(NamedTuple):
-    pairs: list[tuple[str, str]]
-    features: list[float]
-
-
-class SentenceMatch(NamedTuple):
-    links: list[tuple[int, list[int]]]
-    """A base sentence's number and its target sentences' numbers, from 1."""
-    features: list[float]
-
-
-def match_entities(base: Reading, target: Reading) -> EntityMatch:
-    """Nouns are paired when they are alike, or play their parts in matching sentences."""
-    words = base.words @ target.words.T
-    nouns = words[list(base.nouns)][:, list(target.nouns)]
-    fit = nouns + _roles(base) @ _roles(target).T / 2
+def pair_entities(base: Reading, target: Reading) -> list[tuple[str, str]]:
     # Of two equally good pairs, the one that the stories speak of more often matters more.
-    weight = torch.minimum(_mentions(base)[:, None], _mentions(target)).log() / 5
-    ones, others = ([story.spellings[at] for at in story.nouns] for story in (base, target))
-    best = _best_first(fit + weight, _SAME_ROLE, _MOST_ENTITIES)
-    gist = float(base.gist @ target.gist)
-    features = [gist, _coverage(nouns), _coverage(words), _overlap(base, target)]
-    return EntityMatch([(ones[one], others[other]) for one, other in best], features)
+    weight = torch.minimum(base.mentions[:, None], target.mentions).log() / 10
+    best = _best_first(_likeness_within(base.nouns, target.nouns) + weight, _SAME_ROLE)
+    return [(base.names[one], target.names[other]) for one, other in best[:_MOST_ENTITIES]]
 
 
-def match_sentences(base: Reading, target: Reading) -> SentenceMatch:
-    similarity = base.sentences @ target.sentences.T
-    best = sorted(_best_first(similarity, _LOOSE_LINK, min(similarity.shape)))
+def link_sentences(base: Reading, target: Reading) -> tuple[Links, list[float]]:
+    """The links; and as features, how well they keep the order and how strong they are."""
+    likeness = _likeness_within(base.sentences, target.sentences)
+    best = sorted(_best_first(likeness, _LOOSE_LINK))
     links: dict[int, list[int]] = {}
-    for one, other in sorted({*best, *_leftovers(similarity, best)}):
+    for one, other in sorted({*best, *_leftovers(likeness, best)}):
         links.setdefault(one + 1, []).append(other + 1)
-    features = [_coverage(similarity), _in_order(best), log(sum(similarity.shape))]
-    return SentenceMatch(list(links.items()), features)
+    strength = _coverage(likeness) if min(likeness.shape) > 1 else _CLOSE_LINK
+    return list(links.items()), [_in_order(best), strength]
 
 
-def _leftovers(similarity: Tensor, best: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def surface_features(base: Reading, target: Reading) -> list[float]:
+    """How alike the stories' subjects, nouns, words and sentences are, and how long they are."""
+    stories = (base, target)
+    sentences, nouns = (
+        [normalize(s.sentences) for s in stories],
+        [normalize(s.nouns) for s in stories],
+    )
+    casts = base.mentions @ nouns[0], target.mentions @ nouns[1]
+    return [
+        float(cosine_similarity(sentences[0].mean(0), sentences[1].mean(0), 0)),
+        _coverage(nouns[0] @ nouns[1].T),
+        float(cosine_similarity(*casts, dim=0)),
+        len(base.words & target.words) / max(len(base.words | target.words), 1),
+        _coverage(sentences[0] @ sentences[1].T),
+        log(len(base.sentences) + len(target.sentences)),
+    ]
+
+
+def _likeness_within(ones: Tensor, others: Tensor) -> Tensor:
+    """Cosines once each story's mean, which is its domain, is taken away and roles remain."""
+    if min(len(ones), len(others)) > 1:
+        ones, others = ones - ones.mean(0), others - others.mean(0)
+    return normalize(ones) @ normalize(others).T
+
+
+def _leftovers(likeness: Tensor, best: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """A sentence left over joins its closest one, where a retelling has merged or split them."""
     ones, others = {one for one, _ in best}, {other for _, other in best}
-    merged = [link for link in enumerate(similarity.argmax(1).tolist()) if link[0] not in ones]
-    split = [(one, at) for at, one in enumerate(similarity.argmax(0).tolist()) if at not in others]
-    return [link for link in merged + split if similarity[link] > _CLOSE_LINK]
+    merged = [link for link in enumerate(likeness.argmax(1).tolist()) if link[0] not in ones]
+    split = [(one, at) for at, one in enumerate(likeness.argmax(0).tolist()) if at not in others]
+    return [link for link in merged + split if likeness[link] > _CLOSE_LINK]
 
 
 def _in_order(links: list[tuple[int, int]]) -> float:
@@ -64,34 +74,17 @@ def _in_order(links: list[tuple[int, int]]) -> float:
     return sum(kept) / (len(kept) + 1)
 
 
-def _roles(story: Reading) -> Tensor:
-    """Each noun's sentences, less what the whole story has in common, which is its domain."""
-    events = story.sentences - story.sentences.mean(0)
-    roles = [events[sentences].mean(0) for sentences in story.nouns.values()]
-    return normalize(torch.stack(roles), eps=0.1) if roles else events[:0]
-
-
-def _mentions(story: Reading) -> Tensor:
-    return torch.tensor([float(len(sentences)) for sentences in story.nouns.values()])
-
-
-def _overlap(base: Reading, target: Reading) -> float:
-    ones, others = ({each.lower() for each in story.spellings} for story in (base, target))
-    return len(ones & others) / max(len(ones | others), 1)
-
-
-def _coverage(similarity: Tensor) -> float:
-    if not similarity.numel():
+def _coverage(likeness: Tensor) -> float:
+    if not likeness.numel():
         return 0
-    return float(similarity.amax(0).mean() + similarity.amax(1).mean()) / 2
+    return float(likeness.amax(0).mean() + likeness.amax(1).mean()) / 2
 
 
-def _best_first(similarity: Tensor, least: float, most: int) -> list[tuple[int, int]]:
+def _best_first(likeness: Tensor, least: float) -> list[tuple[int, int]]:
     """Rows paired with columns, each used once."""
-    left = similarity.numpy().copy()
-    pairs: list[tuple[int, int]] = []
-    while len(pairs) < most and left.size and left.max() > least:
+    left, pairs = likeness.numpy().copy(), []
+    while left.size and left.max() > least:
         row, column = divmod(int(left.argmax()), left.shape[1])
-        left[row, :] = left[:, column] = -float("inf")
+        left[row, :] = left[:, column] = -inf
         pairs.append((row, column))
     return pairs

@@ -20,7 +20,7 @@ from a3e.store import replacing
 
 WEIGHTS = Path(__file__).parent / "weights"
 ADAPTER, HEADS = "adapter.safetensors", "heads.safetensors"
-INPUTS = 778
+INPUTS = 779
 
 _SHAPES = {"weights": (INPUTS, 3), "bias": (3,), "sure_from": (), "adapter": (32,)}
 

@@ -31,15 +31,15 @@ class Transformer(ABC):
         self._words = weights.pop(_WORDS)
         self.weights = {name: each.to(*hardware) for name, each in weights.items()}
 
-    def __call__(self, texts: Sequence[Sequence[int]], width: int) -> Tensor:
-        """The last layer's state for each token, with every text padded to `width`."""
+    def __call__(self, texts: Sequence[Sequence[int]], width: int) -> list[Tensor]:
+        """Each layer's state for each token, with every text padded to `width`."""
         ids = torch.tensor([[*text, *[0] * (width - len(text))] for text in texts])
         padding = torch.arange(width) >= torch.tensor([[len(text)] for text in texts])
         mask = (padding * -1e4).to(*self.hardware)[:, None, :]
-        states = self._norm(self._embed(self._words[ids].to(*self.hardware)), "embeddings")
+        layers = [self._norm(self._embed(self._words[ids].to(*self.hardware)), "embeddings")]
         for layer in range(self.config["num_hidden_layers"]):
-            states = self._layer(states, mask, f"encoder.layer.{layer}")
-        return states
+            layers.append(self._layer(layers[-1], mask, f"encoder.layer.{layer}"))
+        return layers[1:]
 
     def linear(self, states: Tensor, name: str) -> Tensor:
         weights = self.weights
@@ -68,7 +68,12 @@ class Transformer(ABC):
     def _by_head(self, states: Tensor, name: str) -> Tensor:
         """A projection, with the attention heads as the first dimension."""
         heads = self.config["num_attention_heads"]
-        return self.linear(states, name).unflatten(-1, (heads, -1)).movedim(-2, 0).contiguous()
+        return (
+            self.linear(states, name)
+            .view(*states.shape[:-1], heads, -1)
+            .movedim(-2, 0)
+            .contiguous()
+        )
 
 
 class Bert(Transformer):
@@ -125,4 +130,4 @@ def _by_distance(tokens: Tensor, positions: Tensor) -> Tensor:
     scores = tokens.flatten(1, 2) @ positions[:, LONGEST - length : LONGEST + length].mT
     # Rows that are one shorter slide each token's distances into place, without a gather.
     rows = scores.view(*tokens.shape[:2], -1)[..., length:]
-    return rows.unflatten(-1, (length, 2 * length - 1))[..., :length]
+    return torch.unflatten(rows, -1, (length, 2 * length - 1))[..., :length]

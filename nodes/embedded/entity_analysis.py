@@ -1,19 +1,15 @@
-"""Pair up the characters and objects, and measure how alike they are."""
+"""Pair up the characters and objects by their roles, and judge whether they are alike in kind."""
 
 from a3e.models import embedded
 from a3e.schema import Item
 
-from .stories import for_readable, stories_of
+from .asking import log_odds
 
 
-def analyse_entities(pairs: list[Item], model: embedded.EmbeddedModel) -> list[Item]:
-    def analyse(readable: list[Item]) -> list[Item]:
-        return [
-            {
-                "entities": [{"base": base, "target": target} for base, target in match.pairs],
-                "entity_features": match.features,
-            }
-            for match in model.match_entities(stories_of(readable))
-        ]
-
-    return for_readable(pairs, analyse)
+def analyse_entities(pair: Item, comparison: embedded.Comparison, heads: embedded.Heads) -> Item:
+    chance = float(log_odds(pair, comparison, heads)[embedded.ENTITIES].sigmoid())
+    return {
+        "entities": [{"base": base, "target": target} for base, target in comparison.entities],
+        "entities_reason": f"probability of a match {chance:.2f}",
+        "entities_similar": chance >= 0.5,
+    }

@@ -1,62 +1,30 @@
-"""Read both stories together: the three judgements, how sure they are, and each link's verdict."""
+"""Judge the events and the causes, give each link a verdict, and say how sure the label is."""
 
 from torch import Tensor
 
 from a3e.models import embedded
-from a3e.schema import Item
+from a3e.schema import Item, Label
 
 from ..relational_alignment import spell_out_links
-from .stories import stories_of
-
-_LONGEST_TRAINED = 15
-_FEWEST_WORDS = 4
-_IN_DOUBT = 0.25
-"""Shrinks the log-odds of a pair unlike those calibrated on, lest a filter rule a label out."""
+from .asking import log_odds
+from .stories import doubt_about
 
 
-def align_relations(
-    pairs: list[Item], model: embedded.EmbeddedModel, heads: embedded.Heads
-) -> list[Item]:
-    stories = stories_of(pairs)
-    features = [pair["entity_features"] + pair["link_features"] for pair in pairs]
-    return [
-        _aligned(pair, seen, heads, _doubt(both, seen))
-        for pair, both, seen in zip(pairs, stories, model.judge(stories, features), strict=True)
-    ]
-
-
-def _aligned(
-    pair: Item, seen: embedded.Observation, heads: embedded.Heads, doubt: str | None
-) -> Item:
-    logits = heads.logits(seen.inputs) * (_IN_DOUBT if doubt else 1)
-    if not logits.isfinite().all():
-        return {"error": "relational alignment: the embedded model's scores are not numbers"}
-    chances = embedded.log_probabilities(logits).exp()
-    label = embedded.LABELS[int(chances.argmax())]
+def align_relations(pair: Item, comparison: embedded.Comparison, heads: embedded.Heads) -> Item:
+    logits, doubt = log_odds(pair, comparison, heads), doubt_about(pair, comparison)
+    chances = dict(
+        zip(embedded.LABELS, embedded.log_probabilities(logits).exp().tolist(), strict=True)
+    )
+    label = max(chances, key=chances.__getitem__)
     # Shifted so that the sentences' scores pool to the final judgements, and cannot belie them.
-    sentences = seen.scores.sentences + (logits - seen.scores.logits)
-    return label.judgements._asdict() | {
-        "probabilities": {
-            each.value: round(chance, 4)
-            for each, chance in zip(embedded.LABELS, chances.tolist(), strict=True)
-        },
-        "needs_review": bool(doubt) or float(chances.max()) < heads.sure_from,
+    sentences = comparison.scores.sentences + (logits - comparison.scores.logits)
+    return {
+        "events_similar": label.judgements.events_similar,
+        "causes_similar": label.judgements.causes_similar,
+        "probabilities": {each.value: round(chance, 4) for each, chance in chances.items()},
+        "needs_review": bool(doubt) or chances[label] < heads.sure_from,
         "mapping": spell_out_links(pair, [_verdict(pair, sentences, *at) for at in pair["links"]]),
-        **_reasons(pair, logits, sentences, doubt),
-    }
-
-
-def _doubt(stories: embedded.Stories, seen: embedded.Observation) -> str | None:
-    """Why the confidence, which was measured on other kinds of text, may not hold for this."""
-    if seen.scores.windows > 1:
-        return f"the stories are so long that they were compared in {seen.scores.windows} parts"
-    if max(map(len, stories)) > 2 * _LONGEST_TRAINED:
-        return "a story is far longer than those that the model learnt from"
-    if min(len(" ".join(story).split()) for story in stories) < _FEWEST_WORDS:
-        return "a story is only a few words long"
-    if any(embedded.is_english(story) != "yes" for story in stories):
-        return "part of a story may not be in English"
-    return None
+    } | _reasons(pair, label, logits, sentences, doubt)
 
 
 def _verdict(pair: Item, sentences: Tensor, base: int, targets: list[int]) -> Item:
@@ -69,15 +37,17 @@ def _verdict(pair: Item, sentences: Tensor, base: int, targets: list[int]) -> It
     return {"verdict": verdict, "reason": f"{part} part in the chain of causes (match {cause:.2f})"}
 
 
-def _reasons(pair: Item, logits: Tensor, sentences: Tensor, doubt: str | None) -> Item:
-    entities, events, causes = logits.sigmoid().tolist()
-    texts = pair["base_sentences"] + pair["target_sentences"]
-    linked = f"{len(pair['links'])} of {len(pair['base_sentences'])} base sentences linked"
-    why = f"probability of a match {events * causes:.2f}"
-    if events >= 0.5 > causes:
-        why += f'; they part most at "{texts[int(sentences[:, 2].argmin())]}"'
-    return {
-        "entities_reason": f"probability of a match {entities:.2f}",
-        "events_reason": f"probability of a match {events:.2f}, with {linked}",
-        "causes_reason": f"{why}. Review it, because {doubt}" if doubt else why,
-    }
+def _reasons(
+    pair: Item, label: Label, logits: Tensor, sentences: Tensor, doubt: str | None
+) -> Item:
+    _, events, causes = logits.sigmoid().tolist()
+    matched = label.judgements.events_similar
+    on_events = f"probability of a match {events:.2f}"
+    if events >= 0.5 and not matched:
+        on_events += ", but split between two labels, each less likely than this one"
+    on_causes = f"probability of a match {causes if matched else events * causes:.2f}"
+    if matched and not label.is_analogy:
+        texts = pair["base_sentences"] + pair["target_sentences"]
+        on_causes += f', lowest at "{texts[int(sentences[:, embedded.CAUSES].argmin())]}"'
+    note = f". Review it, because {doubt}" if doubt else ""
+    return {"events_reason": on_events, "causes_reason": on_causes + note}

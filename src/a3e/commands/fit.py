@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import json
 import shlex
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from . import SOME_FAILED
 from ._options import FILE, column_options, shared
 
 if TYPE_CHECKING:
-    from a3e.evals.training import Fitted, Labelled, Standing
+    from a3e.evals import training
 
 _SKIPPED_SHOWN = 3
 
@@ -26,8 +27,7 @@ _SKIPPED_SHOWN = 3
 @click.option("--gold-column", metavar="NAME", help="The column of the label.")
 @shared("--embedded", type=click.Path(path_type=Path), help="Start from this fitted model.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
-@click.pass_context
-def command(ctx: click.Context, file: Path, output: Path, as_json: bool, **options: Any) -> None:
+def command(file: Path, output: Path, as_json: bool, **options: Any) -> None:
     """Adapt the embedded model to the labelled pairs in FILE; use it with --embedded.
 
     A row's label is one of the six, or yes or no for an analogy. It is taken from a column such
@@ -47,10 +47,10 @@ def command(ctx: click.Context, file: Path, output: Path, as_json: bool, **optio
     fitted.saved.write(output)
     click.echo(_as_json(labelled, fitted) if as_json else "\n".join(_result_lines(fitted)))
     click.echo(f"Wrote {output}. Use it with --embedded {shlex.quote(str(output))}", err=True)
-    ctx.exit(SOME_FAILED if labelled.skipped else 0)
+    sys.exit(SOME_FAILED if labelled.skipped else 0)
 
 
-def _reading_lines(labelled: Labelled) -> Iterator[str]:
+def _reading_lines(labelled: training.Labelled) -> Iterator[str]:
     for origin, count in labelled.origins.most_common():
         yield f"{count:,} labels from {origin}."
     if labelled.skipped:
@@ -58,7 +58,7 @@ def _reading_lines(labelled: Labelled) -> Iterator[str]:
         yield from (f"  {place}: {cause}" for place, cause in labelled.skipped[:_SKIPPED_SHOWN])
 
 
-def _result_lines(fitted: Fitted) -> Iterator[str]:
+def _result_lines(fitted: training.Fitted) -> Iterator[str]:
     yield f"Cross-validated accuracy, split by base story ({fitted.bases:,} of them):"
     yield f"  before  {_standing(fitted.before)}"
     yield f"  after   {_standing(fitted.after)}"
@@ -68,7 +68,7 @@ def _result_lines(fitted: Fitted) -> Iterator[str]:
         yield "Fitting gained nothing on these labels; the model that it started from is as good."
 
 
-def _standing(standing: Standing) -> str:
+def _standing(standing: training.Standing) -> str:
     if standing.sure_accuracy is None:
         return f"{standing.accuracy:.3f}  (all need review)"
     sure = (
@@ -77,7 +77,7 @@ def _standing(standing: Standing) -> str:
     return f"{standing.accuracy:.3f}  ({sure})"
 
 
-def _as_json(labelled: Labelled, fitted: Fitted) -> str:
+def _as_json(labelled: training.Labelled, fitted: training.Fitted) -> str:
     counts = {"pairs": len(labelled.examples), "skipped": len(labelled.skipped)}
     standings = {"before": fitted.before._asdict(), "after": fitted.after._asdict()}
     return json.dumps(counts | standings | {"bases": fitted.bases, "unscored": fitted.seen_before})
