@@ -65,6 +65,11 @@ class Reply:
         return _THINKING_START.split(after_thinking)[0].strip()
 
     @property
+    def shows_thinking(self) -> bool:
+        """By its tags, or by a budget that went on tokens which the server keeps to itself."""
+        return self.answer != self.text.strip() or (self.cut_off and not self.text)
+
+    @property
     def usage(self) -> dict[str, int]:
         if self.prompt_tokens is None or self.completion_tokens is None:
             return {"calls": 1, "unmetered_calls": 1}

@@ -63,9 +63,10 @@ class Endpoint(ChatModel):
             return await self._weigh(request)
         had_room = self._dialect.thinking_tokens
         reply = await self._complete(request)
-        if reply.cut_off and not reply.answer and not had_room and self._may_grow:
+        if reply.shows_thinking and not had_room and self._may_grow:
             self._dialect.make_room_for_thinking()
-            return await self._complete(request)
+            if reply.cut_off:
+                return await self._complete(request)
         return reply
 
     async def close(self) -> None:

@@ -16,7 +16,7 @@ from .replica import Replica, Response
 log = logging.getLogger("a3e")
 
 _FAULTS_BEFORE_PROBING = 4
-_STRIKES, _STRIKES_FOR_TIMEOUT = 6, 3
+_STRIKES, _STRIKES_FOR_TIMEOUT = 8, 2
 _PROBE_SECONDS = 30
 _LONGEST_RETRY_AFTER = 900
 

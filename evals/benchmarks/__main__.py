@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from . import client
+from .client import busy, cpu, scale, startup
+from .faults import flaky, kills
+from .features import features
 from .measuring import Options
 
-BENCHMARKS = {
-    each.__name__: each for each in (client.cpu, client.busy, client.startup, client.scale)
-}
+BENCHMARKS = {each.__name__: each for each in (cpu, busy, startup, scale, features, kills, flaky)}
 
 
 @click.command()

@@ -1,17 +1,21 @@
 """Seeded inputs, and scripted servers with a given speed."""
 
 import asyncio
+import inspect
 import json
 import random
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 from ..scripted import Body, Script, ScriptedServer, scripted_a3e
+from ..scripted_synthesis import ScriptedGenerator
 
 _WORDS = (
     "the a her his old young miller heron captain orchard ferry lantern winter promise quarrel "
     "carried hid feared sold mended followed forgot because after before until although quietly"
 )
+_DIRECTION = re.compile(r"\b(?:up|down|left|right)\b|[↑↓←→]")
 
 
 def write_pairs(count: int, seed: int) -> Path:
@@ -30,11 +34,20 @@ def _story(chance: random.Random) -> str:
     return " ".join(f"{' '.join(words).capitalize()}." for words in sentences)
 
 
+def answer_anything(body: Body) -> str:
+    """Equal requests get equal replies, whether they annotate, generate or choose a direction."""
+    question = body["messages"][-1 if len(body["messages"]) == 1 else -2]["content"]
+    if options := _DIRECTION.findall(question) if "Base" not in question else None:
+        return f"analogy: as scripted\nconcept: '{random.Random(question).choice(options)}'"
+    return ScriptedGenerator(hit_rate=0.6)(body)
+
+
 def server_taking(seconds: Callable[[], float], script: Script = scripted_a3e) -> ScriptedServer:
     async def answer(body: Body) -> object:
         server.requests.clear()  # A long benchmark's requests would fill the memory.
         await asyncio.sleep(seconds())
-        return script(body)
+        reply = script(body)
+        return await reply if inspect.isawaitable(reply) else reply
 
     server = ScriptedServer(answer)
     return server

@@ -15,7 +15,7 @@ import psutil
 
 from a3e.errors import A3EError
 
-A3E = (sys.executable, "-c", "from a3e.commands import main; main()")
+A3E = (sys.executable, "-m", "a3e")
 PROGRAMS = Path(__file__).parent / "programs"
 _POLL_SECONDS = 0.02
 

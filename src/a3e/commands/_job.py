@@ -42,7 +42,7 @@ def run_job(settings: Settings, work: Callable[[graphs.Workspace], Awaitable[int
 def command_line(context: click.Context, database: Path, *words: object) -> str:
     """Another a3e command on the same database, as this user would type it."""
     program = context.find_root().info_name or "a3e"
-    launcher = ["python", program] if program.endswith(".py") else [program]
+    launcher = ["python", program] if program.endswith(".py") else program.split()
     where = [] if database.resolve() == DEFAULT_DATABASE.resolve() else ["--db", database]
     return shlex.join(map(str, [*launcher, *words, *where]))
 
