@@ -1,5 +1,7 @@
 """What one command or one Annotator has open: its database and its models."""
 
+from __future__ import annotations
+
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +20,8 @@ class Workspace:
     resuming: Run | None = None
     chats: dict[str, models.ChatModel] = field(default_factory=dict)
     """The open models, by role and the name that the user gave, either of which may be empty."""
+    batch: models.BatchRound | None = None
+    """Set where requests go through batch files instead of to a model."""
     _askers: list[models.LanguageModel] = field(default_factory=list)
     _open: dict[tuple[str, tuple[str, ...]], models.ChatModel] = field(default_factory=dict)
 
@@ -26,7 +30,9 @@ class Workspace:
         name = settings.model if isinstance(settings.model, str) else ""
         place = (name, settings.base_urls)
         if place not in self._open:
-            self._open[place] = await models.connect(settings)
+            self._open[place] = (
+                self.batch.chat(name) if self.batch else await models.connect(settings)
+            )
         self.chats[role + name] = self._open[place]
         self._check_unchanged(role + name)
         self._askers.append(models.LanguageModel(self._open[place], settings, self.cache))

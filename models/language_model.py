@@ -32,6 +32,11 @@ _SLOTS: WeakKeyDictionary[ChatModel, Slots] = WeakKeyDictionary()
 """One bound for each chat model, however many pipelines ask it."""
 
 
+def reply_key(identity: dict[str, Any], request: Request) -> str:
+    # Unset fields are left out, so that a field added later keeps stored replies findable.
+    return digest(identity, {k: v for k, v in vars(request).items() if v})
+
+
 class LanguageModel:
     def __init__(self, chat: ChatModel, settings: Settings, cache: Cache | None = None) -> None:
         self.chat = chat
@@ -82,8 +87,7 @@ class LanguageModel:
         return reply
 
     def key(self, request: Request) -> str:
-        # Unset fields are left out, so that a field added later keeps stored replies findable.
-        return digest(self.chat.identity, {k: v for k, v in vars(request).items() if v})
+        return reply_key(self.chat.identity, request)
 
     def retry_of(self, request: Request, reply: Reply, problem: str) -> Request:
         """The next attempt: the same question, the failed reply, and what was wrong with it."""

@@ -9,8 +9,9 @@ _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _OFFLINE = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def browser():
+    """Playwright holds this thread's event loop, so a test names `server` before this."""
     playwright = pytest.importorskip("playwright.sync_api")
     if not (program := next(filter(None, map(shutil.which, _NAMES)), None)):
         pytest.skip("needs chromium on PATH")

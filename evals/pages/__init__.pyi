@@ -1,4 +1,5 @@
 from .frame import Html as Html
+from .frame import check_page as check_page
 from .frame import fill as fill
 from .frame import render_page as render_page
 from .frame import write_page as write_page

@@ -2,16 +2,17 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup as Html
 
+from a3e.errors import A3EError
 from a3e.jsontext import to_json
-from a3e.store import replacing
+from a3e.store import check_destination, replacing
 
-__all__ = ["Html", "fill", "render_page", "write_page"]
+__all__ = ["Html", "check_page", "fill", "render_page", "write_page"]
 
 _HERE = Path(__file__).parent
 _jinja = Environment(
@@ -44,6 +45,13 @@ def render_page(
         script=Html(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def check_page(path: Path, *, protect: Iterable[Path | None] = ()) -> None:
+    """Refuse a destination before any work is done, lest a page take the place of data."""
+    check_destination(path, protect=protect)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise A3EError(f"The name of a page ends in .html, which {path} does not.")
 
 
 def write_page(path: Path, page: str) -> None:

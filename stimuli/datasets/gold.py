@@ -1,6 +1,7 @@
 """Finding and reading the gold label of a row."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from a3e.errors import A3EError, RowError
@@ -37,9 +38,7 @@ def parse_gold(value: object) -> Gold | None:
         return None
     if text.casefold() in _ANSWERS:
         return _ANSWERS[text.casefold()]
-    try:
-        return Label.parse(text)
-    except A3EError:
-        raise RowError(
-            f"{text[:60]!r} is neither yes nor no, nor one of the labels {', '.join(Label)}"
-        ) from None
+    if isinstance(value, str):
+        with suppress(A3EError):
+            return Label.parse(text)
+    raise RowError(f"{text[:60]!r} is neither yes nor no, nor one of the labels {', '.join(Label)}")

@@ -9,6 +9,7 @@ from a3e.settings import Settings
 from a3e.store import STANDARD_STREAM
 
 from . import _summary as summary
+from ._batching import begin_round, finish_round
 from ._output import check_outputs, default_output, write_run
 from ._progress import run_with_progress
 
@@ -24,7 +25,11 @@ async def annotate_file(
     source = graphs.pair_source(workspace, file, columns)
     output = output or (STANDARD_STREAM if file == STANDARD_STREAM or file.is_fifo() else None)
     check_outputs(file, settings, output)
+    begin_round(workspace, options, file, output)
     pipeline = await graphs.annotation_pipeline(workspace, settings)
+    await finish_round(
+        workspace, [pipeline], lambda: graphs.pair_source(workspace, file, columns), options
+    )
     joiner = store.Joiner("annotation")
 
     def stream(run: store.Run, after: int, through: int) -> None:

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from ._batch_options import batch_options
 from ._job import run_job
 from ._options import FILE, annotator_options, column_options, settings_from
 
@@ -17,6 +18,7 @@ from ._options import FILE, annotator_options, column_options, settings_from
 )
 @column_options
 @annotator_options
+@batch_options
 def command(file: Path, output: Path | None, **options: Any) -> None:
     """Label each pair of stories in FILE, with the evidence.
 

@@ -1,0 +1,127 @@
+"""What gets scored: pairs with their gold labels, and each annotator's answers to them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from a3e.errors import A3EError, RowError
+from a3e.schema import Annotation, Label, Pair
+from a3e.stimuli import Columns, Record, datasets, pair_columns, pair_in
+
+Key = tuple[Pair, int]
+"""A pair, and how many times its file has had it before."""
+
+
+@dataclass(frozen=True)
+class Case:
+    record: Record
+    pair: Pair
+    gold: datasets.Gold | None
+
+    def value(self, column: str) -> Any:
+        found = Columns(((column,),)).find(self.record.fields)
+        value = found and self.record.fields[found[0]]
+        return None if value == "" else value
+
+
+@dataclass
+class Entry:
+    """One annotator's part in a comparison."""
+
+    name: str
+    annotations: list[Annotation | None]
+    """One for each case, and None where it was not asked."""
+    trained_on: set[int] = field(default_factory=set)
+    """The cases that it learnt from, which say nothing about it."""
+    usage: Mapping[str, int] = field(default_factory=dict)
+    seconds: float | None = None
+    run: int | None = None
+    census: Counter[str] | None = None
+    """The count of each label, where the cases are only a sample of what it annotated."""
+
+    def label_counts(self) -> Counter[str]:
+        return self.census or Counter(map(outcome, filter(None, self.annotations)))
+
+    def scorable(self, cases: Sequence[Case]) -> dict[int, Annotation]:
+        return {
+            at: annotation
+            for at, (case, annotation) in enumerate(zip(cases, self.annotations, strict=True))
+            if annotation and case.gold is not None and at not in self.trained_on
+        }
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a file has its stories and its gold labels."""
+
+    columns: Columns
+    gold_column: str | None = None
+    needs_gold: bool = True
+    """Otherwise a column that merely has a usual name may hold anything."""
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], *, needs_gold: bool = True) -> Self:
+        columns = pair_columns(options.get("base_column"), options.get("target_column"))
+        return cls(columns, options.get("gold_column"), needs_gold)
+
+    def cases(self, name: object, records: Iterable[Record]) -> Iterator[Case]:
+        return (Case(each, self.pair(each), self._gold(name, each)) for each in records)
+
+    def pair(self, record: Record) -> Pair:
+        """An unusable story is kept as it is, since its row is still shown and counted."""
+        try:
+            return pair_in(record.fields, self.columns)
+        except RowError:
+            names = self.columns.find(record.fields) or ("raw", "raw")
+            return Pair(*(str(record.fields.get(name) or "") for name in names))
+
+    def check_gold(self, name: object, cases: Sequence[Case]) -> None:
+        if all(case.gold is None for case in cases):
+            wanted = self.gold_column or ", ".join(datasets.GOLD_NAMES)
+            found = ", ".join(repr(column[:40]) for column in list(cases[0].record.fields)[:30])
+            raise A3EError(
+                f"{name} has no gold labels: looked in {wanted}; the columns are {found}. "
+                "Name the right one with --gold-column."
+            )
+
+    def _gold(self, name: object, record: Record) -> datasets.Gold | None:
+        try:
+            return None if record.error else datasets.gold_in(record.fields, self.gold_column)
+        except RowError as error:
+            if not (self.needs_gold or self.gold_column):
+                return None
+            column = datasets.find_gold_column(record.fields, self.gold_column)
+            raise A3EError(
+                f"{name}, {record.place}, column {column!r}: {error}. "
+                "Correct it, or name another column with --gold-column."
+            ) from None
+
+
+def is_binary(cases: Iterable[Case]) -> bool:
+    """Whether the gold is yes or no. A mixture has no one score, and is refused."""
+    kinds = {isinstance(case.gold, bool): case for case in cases if case.gold is not None}
+    if len(kinds) > 1:
+        raise A3EError(
+            f"The gold is yes or no at {kinds[True].record.place}, but one of the six labels at "
+            f"{kinds[False].record.place}. Use one kind, or name a column with --gold-column."
+        )
+    return True in kinds
+
+
+def outcome(annotation: Annotation) -> str:
+    return str(annotation.label or "failed")
+
+
+def class_name(label: datasets.Gold, binary: bool) -> str:
+    if not binary:
+        return str(label)
+    return "Analogy" if (label.is_analogy if isinstance(label, Label) else label) else "Not analogy"
+
+
+def keyed(cases: Iterable[Case]) -> Iterator[tuple[Key, Case]]:
+    """Files are matched by their stories, so their order and their ids are free to differ."""
+    seen: Counter[Pair] = Counter()
+    for case in cases:
+        yield (case.pair, seen[case.pair]), case
+        seen[case.pair] += 1

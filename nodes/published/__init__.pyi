@@ -1,0 +1,12 @@
+from .baseline import ask_for_label as ask_for_label
+from .baseline import read_label as read_label
+from .counting import Counts as Counts
+from .counting import Likeness as Likeness
+from .counting import conclude_by_count as conclude_by_count
+from .counting import count_rule as count_rule
+from .entity_analysis import analyse_entities as analyse_entities
+from .entity_analysis import read_likeness as read_likeness
+from .relational_alignment import align_relations as align_relations
+from .relational_alignment import read_groups as read_groups
+from .sentence_mapping import map_sentences as map_sentences
+from .sentence_mapping import read_links as read_links

@@ -1,0 +1,157 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from scripted_methods import scripted_methods
+from support import ROOT, a3e, marked_pairs, read_jsonl, write_jsonl
+
+from a3e import Label
+from a3e.errors import RowError
+from a3e.graphs import METHODS
+from a3e.models.embedded import saved
+from a3e.schema import Pair
+from a3e.stimuli import datasets
+
+
+def scores(*arguments, **options):
+    return json.loads(a3e("eval", *arguments, "--json", **options).stdout)
+
+
+def annotated(pairs, annotator="tool:1", **changes):
+    return [
+        p | {"annotation": {"label": p["gold"], "annotator": annotator} | changes} for p in pairs
+    ]
+
+
+def test_every_method_on_two_models_in_one_command(server):
+    def script(body):
+        weak = body["model"] == "small" and "Label: the label" in body["messages"][0]["content"]
+        return "Label: Anomaly" if weak else scripted_methods(body)
+
+    server.script, server.models = script, [{"id": "big"}, {"id": "small"}]
+    write_jsonl("pairs.jsonl", marked_pairs(6))
+    command = ("pairs.jsonl", "--base-url", server.url, "--model", "big", "--model", "small")
+
+    found = scores(*command, "--method", "all")
+
+    assert [(s["model"], s["method"], s["accuracy"]) for s in found] == [
+        (model, method, 1 / 6 if model == "small" and "shot" in method else 1)
+        for model in ("big", "small")
+        for method in METHODS
+    ]
+    assert [found[0][name] for name in ("calls", "completion_tokens", "failed")] == [18, 180, 0]
+    asked = len(server.requests)
+    again = scores(*command, "--method", "a3e")
+    assert len(server.requests) == asked and again[0]["seconds"] >= found[0]["seconds"] > 0
+
+
+def test_failed_rows_are_wrong_and_shown_and_resume_mends_them(server):
+    pairs = marked_pairs(5)
+    pairs[0]["gold"], pairs[1]["gold"] = "", "true_analogy"
+    write_jsonl("pairs.jsonl", pairs)
+    server.script = lambda body: "Hm." if "Fox 2" in str(body) else scripted_methods(body)
+
+    done = a3e("eval", "pairs.jsonl", "--base-url", server.url, "--method", "zero-shot", status=1)
+
+    assert done.stdout.splitlines()[2].split()[:4] == ["zero-shot:scripted", "4", "1", "0.75"]
+    assert "line 3  ask for label: no usable reply" in done.stdout
+    assert "for want of a gold label: 1." in done.stderr
+    server.script = scripted_methods
+    assert a3e("resume").stdout.splitlines()[2].split()[1:4] == ["4", "0", "1.00"]
+
+
+def test_an_annotated_file_scores_as_its_run_did_in_any_format(server, monkeypatch):
+    pairs = marked_pairs(8)
+    pairs[0]["gold"], pairs[1]["base"] = "Anomaly", ""
+    write_jsonl("pairs.jsonl", pairs)
+    monkeypatch.setenv("A3E_BASE_URL", server.url)
+    (run,) = scores("pairs.jsonl", "--votes", 2, status=1)
+    names = ["out.jsonl", "out.csv", "out.parquet"]
+    for name in names:
+        a3e("export", "-o", name)
+    server.requests.clear()
+
+    for file in scores(*names, status=1):
+        for figure in ("method", "model", "f1", "intervals", "confusion", "calibration", "failed"):
+            assert file[figure] == run[figure]
+    assert run["accuracy"] == 0.75 and not server.requests
+
+
+def test_files_are_matched_by_their_stories_and_corrections_overrule_the_gold():
+    pairs = marked_pairs(6)
+    write_jsonl("one.jsonl", annotated(pairs))
+    write_jsonl("two.jsonl", annotated(pairs[:0:-1], "tool:2", label="anomaly"))
+    write_jsonl("fixes.jsonl", [pairs[1] | {"gold": "Anomaly"}])
+    one, two = scores("one.jsonl", "two.jsonl", "fixes.jsonl")
+    assert (one["accuracy"], two["accuracy"], two["unannotated"]) == (5 / 6, 2 / 5, 1)
+    assert one["comparisons"][0]["difference"] == 2 / 5
+    assert not Path("a3e.db").exists()
+
+
+def test_kappa_among_label_files_as_people_save_them():
+    pairs = [
+        {"base": "A fox.", "target": f"Cat {n}.", "label": list(Label)[n % 2]} for n in range(4)
+    ]
+    write_jsonl("ann.jsonl", pairs)
+    write_jsonl("bo.jsonl", [*pairs[:0:-1], pairs[0] | {"label": "True Analogy"}])
+    lines = [f"{pair['base']};{pair['target']};{pair['label'].lower()}" for pair in pairs[:2]]
+    Path("cy.csv").write_text("\r\n".join(["My labels", "Base;Target;LABEL", *lines]), "utf-16")
+    found = scores("ann.jsonl", "bo.jsonl", "cy.csv")
+    assert [(b["pairs"], b["kappa"]) for b in found["between"]] == [(4, 0.5), (2, 1), (2, 0)]
+    assert found["fleiss_kappa"] == pytest.approx((5 / 6 - 0.52) / 0.48)
+
+
+@pytest.mark.parametrize(
+    ("change", "arguments", "message"),
+    [
+        ({"gold": "Tru Analogy"}, [], "line 2, column 'gold': 'Tru Analogy' is neither"),
+        ({"gold": "yes"}, [], "yes or no at line 2, but one of the six labels at line 1"),
+        ({}, ["--gold-column", "truth"], "has no gold labels: looked in truth"),
+        ({}, ["--method", "a3e,guess"], "There is no method 'guess'"),
+        ({}, ["--report", "pairs.jsonl"], "would replace pairs.jsonl"),
+    ],
+)
+def test_bad_input_is_refused_before_any_call(server, change, arguments, message):
+    first, second = marked_pairs(2)
+    write_jsonl("pairs.jsonl", [first, second | change])
+    done = a3e("eval", "pairs.jsonl", "--base-url", server.url, *arguments, status=2)
+    assert message in done.stderr and not server.requests
+
+
+def test_the_embedded_model_is_not_scored_on_what_it_was_fitted_to():
+    pairs = read_jsonl(ROOT / "examples" / "stories.jsonl")
+    arrays = safetensors.numpy.load_file(saved.WEIGHTS / saved.HEADS)
+    learnt = [saved.pair_hash(Pair.of(pair["base"], pair["target"])) for pair in pairs[:5]]
+    arrays["trained"] = np.array(learnt, np.uint64)
+    safetensors.numpy.save_file(arrays, "mine.safetensors")
+    rows = annotated([p | {"gold": p["label"]} for p in pairs], "embedded:mine.safetensors")
+    write_jsonl("out.jsonl", rows)
+
+    (score,) = scores("out.jsonl")
+
+    assert (score["pairs"], score["trained_on"]) == (7, 5)
+    Path("mine.safetensors").unlink()
+    assert "--embedded PATH/mine.safetensors" in a3e("eval", "out.jsonl", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("row", "gold"),
+    [
+        ({"Ground Truth": "Literal Similarity", "label": "Anomaly"}, Label.LITERALLY_SIMILAR),
+        ({"is_analogy": True, "label": " mere-appearance "}, Label.MERE_APPEARANCE),
+        ({"IS_ANALOGY": "No"}, False),
+        ({"is_analogy": 1.0}, True),
+        ({"label": " "}, None),
+        ({"annotation.label": "Anomaly"}, None),
+    ],
+)
+def test_gold_in_its_usual_spellings(row, gold):
+    assert datasets.gold_in(row) is gold
+
+
+@pytest.mark.parametrize("value", [2, 0.5, "analogy", ["Anomaly"], {"Anomaly": None}])
+def test_doubtful_gold_is_not_guessed_at(value):
+    with pytest.raises(RowError):
+        datasets.parse_gold(value)
