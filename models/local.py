@@ -69,7 +69,8 @@ class LocalChat(ChatModel):
             self._worker.cancel()
         for draft in [*self._waiting, *self._decoder.active]:
             draft.finished.cancel()
-        self._thread.shutdown(wait=False)
+        # Frees the weights for the next model, once the step in progress has ended.
+        self._thread.submit(self._model.network.to, "meta")
 
     async def _write(self, request: Request) -> Reply:
         draft = self._draft(request)
@@ -116,7 +117,7 @@ class LocalChat(ChatModel):
     def _draft(self, request: Request) -> Draft:
         images, plain = images_in(request), is_plain(self._model, request)
         if images and (plain or not self._model.processor):
-            raise A3EError(f"{self.name} cannot take images. Choose a vision chat model.")
+            raise RowError(f"{self.name} takes no images; choose a vision chat model")
         text = prompt_text(self._model, request)
         # A chat template writes the special tokens itself.
         prompt = self._model.tokenizer.encode(text, add_special_tokens=plain)

@@ -27,9 +27,13 @@ class PaddedDecoder:
             if len(waiting[0].images) != len(self.active[0].images):
                 break
             self.active.append(waiting.popleft())
-        network = self._model.network
+        network, inputs = self._model.network, self._inputs()
+        for draft, tokens, real in zip(
+            self.active, inputs.input_ids, inputs.attention_mask, strict=True
+        ):
+            draft.prompt = tokens[real.bool()].tolist()  # Only now do pictures count in full.
         network.generate(
-            **self._inputs().to(network.device),
+            **inputs.to(network.device),
             max_new_tokens=max(draft.limit for draft in self.active),
             do_sample=False,
             num_beams=1,

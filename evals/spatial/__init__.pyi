@@ -1,0 +1,14 @@
+from .material import Material as Material
+from .material import analogy_rows as analogy_rows
+from .material import gather as gather
+from .raters import rater_agreement as rater_agreement
+from .report import as_text as as_text
+from .report import export_files as export_files
+from .report import report_page as report_page
+from .report import report_sections as report_sections
+from .report import warnings_about as warnings_about
+from .scores import Scores as Scores
+from .scores import score as score
+from .survey import survey_page as survey_page
+from .tables import human_tables as human_tables
+from .tables import summary_tables as summary_tables

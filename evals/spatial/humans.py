@@ -1,0 +1,68 @@
+"""The sets of people's choices, how much each agrees within itself, and how they compare."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import combinations
+from statistics import fmean, pstdev
+from typing import Any
+
+from a3e.stimuli.spatial import DIRECTIONS, TRAITS, Answer, norms
+
+from .measures import Shares, compare, shares_of
+
+_TENTHS_OF_A_PERCENT = 1000
+
+
+def human_sets(answers: list[Answer]) -> dict[str, Shares]:
+    table = norms().items()
+    sets: dict[str, Shares] = {
+        # The percentages stay as listed, though three verbs' do not add up to 100.
+        "richardson": {verb: shares_of(n.richardson, _TENTHS_OF_A_PERCENT) for verb, n in table},
+        "bueno": {verb: shares_of(norm.bueno) for verb, norm in table},
+    }
+    if counts := count_choices((answer.verb, answer.choice) for answer in answers):
+        sets["survey"] = {verb: shares_of(each) for verb, each in counts.items()}
+    return sets
+
+
+def count_choices(choices: Iterable[tuple[str, str | None]]) -> dict[str, list[int]]:
+    counts: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for verb, choice in choices:
+        counts[verb][choice] += 1
+    return {verb: [each[direction] for direction in DIRECTIONS] for verb, each in counts.items()}
+
+
+def item_agreement(shares: Shares) -> dict[str, Any]:
+    """The chance that two answers about a verb are the same, from 0.25 to 1."""
+    verbs = {verb: sum(s * s for s in row[:4]) / sum(row[:4]) ** 2 for verb, row in shares.items()}
+    if not verbs:
+        return {"mean": None, "sd": None, "verbs": {}}
+    return {"mean": fmean(verbs.values()), "sd": pstdev(verbs.values()), "verbs": verbs}
+
+
+def human_scores(sets: dict[str, Shares], answers: list[Answer], seed: int) -> list[dict[str, Any]]:
+    """Each later set is scored against the earlier ones as a model would be: the yardstick."""
+    scores: dict[str, dict[str, Any]] = {
+        name: {"name": name, "agreement": item_agreement(shares)} for name, shares in sets.items()
+    }
+    for earlier, later in combinations(sets, 2):
+        scores[later][earlier] = compare(sets[earlier], sets[later], seed)
+    if answers:
+        scores["survey"] |= {"answers": len(answers), "demographics": _demographics(answers)}
+    return list(scores.values())
+
+
+def _demographics(answers: list[Answer]) -> dict[str, Any]:
+    people = list({each.participant: each.traits for each in answers if each.participant}.values())
+    said = {trait: [each.get(trait) or "not given" for each in people] for trait in TRAITS}
+    ages = [int(age) for age in said["age"] if age.isdecimal() and len(age) <= 3]
+    said["age"] = [_decade(age) for age in said["age"]]
+    return {
+        "participants": len(people),
+        "mean_age": fmean(ages) if ages else None,
+        **{trait: dict(sorted(Counter(values).items())) for trait, values in said.items()},
+    }
+
+
+def _decade(age: str) -> str:
+    return f"{age[:-1]}0-{age[:-1]}9" if age.isdecimal() else age

@@ -1,0 +1,16 @@
+from .asking import MAX_TOKENS as MAX_TOKENS
+from .asking import Asker as Asker
+from .asking import find_analogy as find_analogy
+from .asking import generate as generate
+from .asking import needs_retry as needs_retry
+from .asking import parse as parse
+from .asking import record as record
+from .asking import retry as retry
+from .labelling import label as label
+from .labelling import label_by_rule as label_by_rule
+from .parsing import Choice as Choice
+from .parsing import analogy_in as analogy_in
+from .parsing import read_choice as read_choice
+from .validating import ENDINGS as ENDINGS
+from .validating import weigh_ending as weigh_ending
+from .wording import Wording as Wording
