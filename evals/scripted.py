@@ -63,6 +63,7 @@ class ScriptedServer:
         self.script = script
         self.models: list[Body] = [{"id": model}]
         self.key: str | None = None
+        self.keys_seen: set[str | None] = set()
         self.port = port
         self.requests: list[Body] = []
         self.in_flight = self.most_in_flight = 0
@@ -78,13 +79,15 @@ class ScriptedServer:
         app.router.add_post("/v1/completions", self._complete)
         self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
         self._loop = asyncio.new_event_loop()
-        self._loop.run_until_complete(self._runner.setup())
-        site = web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=2048)
-        self._loop.run_until_complete(site.start())
-        self.port = self._runner.addresses[0][1]
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._listen(), self._loop).result()
         return self
+
+    async def _listen(self) -> None:
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=2048).start()
+        self.port = self._runner.addresses[0][1]
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
@@ -98,7 +101,8 @@ class ScriptedServer:
 
     def _check_key(self, request: web.Request) -> None:
         sent = request.headers.get("Authorization")
-        if sent != (self.key and f"Bearer {self.key}"):
+        self.keys_seen.add(sent)
+        if self.key and sent != f"Bearer {self.key}":
             raise web.HTTPUnauthorized(text=f"Incorrect API key provided: {sent}")
 
     async def _list_models(self, request: web.Request) -> web.Response:

@@ -4,6 +4,7 @@ from . import synthesis as synthesis
 from .annotation import annotation_pipeline as annotation_pipeline
 from .annotator import Annotator as Annotator
 from .annotator import Decision as Decision
+from .cascade import cascade_pipeline as cascade_pipeline
 from .methods import METHODS as METHODS
 from .pipeline import Pipeline as Pipeline
 from .runner import Runner as Runner

@@ -228,7 +228,8 @@ def test_the_v1_may_be_left_off(server):
 def test_openais_key_goes_only_to_an_openai_model(server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-openai")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    assert annotate(server).status == "ok"  # The server refuses any key but the one it expects.
+    annotate(server)
+    assert server.keys_seen == {None}
     server.key = "sk-openai"
     assert labels(None, [PAIR], model="openai:scripted") == ["True Analogy"]
 

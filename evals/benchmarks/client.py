@@ -45,7 +45,6 @@ def cpu(options: Options) -> Figures:
             arguments = (interface, pairs, server.url, f"{interface}.db", IN_FLIGHT)
             cost = measure(sys.executable, PROGRAMS / "library.py", *arguments)
             yield f"Annotator, {interface}", cost.per_pair(count)
-        server.key = "none"
         peer = ("prompts.json", server.url, IN_FLIGHT)
         cost = measure(sys.executable, PROGRAMS / "peer_openai.py", *peer)
         yield "peer: openai client and SQLite", cost.per_pair(count)
