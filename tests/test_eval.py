@@ -44,7 +44,8 @@ def test_every_method_on_two_models_in_one_command(server):
     assert [found[0][name] for name in ("calls", "completion_tokens", "failed")] == [18, 180, 0]
     asked = len(server.requests)
     again = scores(*command, "--method", "a3e")
-    assert len(server.requests) == asked and again[0]["seconds"] >= found[0]["seconds"] > 0
+    assert len(server.requests) == asked and again[0]["seconds"] == found[0]["seconds"] > 0
+    assert found[-1]["seconds"] is None  # An ablation reuses replies, so its time says nothing.
 
 
 def test_failed_rows_are_wrong_and_shown_and_resume_mends_them(server):
@@ -88,6 +89,12 @@ def test_files_are_matched_by_their_stories_and_corrections_overrule_the_gold():
     assert (one["accuracy"], two["accuracy"], two["unannotated"]) == (5 / 6, 2 / 5, 1)
     assert one["comparisons"][0]["difference"] == 2 / 5
     assert not Path("a3e.db").exists()
+
+
+def test_an_annotator_is_not_scored_against_its_own_synthesized_labels():
+    (row,) = annotated(marked_pairs(1))
+    write_jsonl("made.jsonl", [{"label": row.pop("gold"), "wanted": "", "origin": {}} | row])
+    assert "a synthesized row's label is a model's" in a3e("eval", "made.jsonl", status=2).stderr
 
 
 def test_kappa_among_label_files_as_people_save_them():
@@ -149,6 +156,12 @@ def test_the_embedded_model_is_not_scored_on_what_it_was_fitted_to():
 )
 def test_gold_in_its_usual_spellings(row, gold):
     assert datasets.gold_in(row) is gold
+
+
+def test_an_annotation_that_went_through_a_spreadsheet():
+    cells = {"Status": " OK ", "Label": "true analogy", "Needs Review": "TRUE", "confidence": "0,5"}
+    found = datasets.annotation_in({f"Annotation.{name}": cell for name, cell in cells.items()})
+    assert (found.label, found.needs_review, found.confidence) == (Label.TRUE_ANALOGY, True, 0.5)
 
 
 @pytest.mark.parametrize("value", [2, 0.5, "analogy", ["Anomaly"], {"Anomaly": None}])

@@ -122,6 +122,7 @@ def test_a_blind_audit_gives_the_precision_of_a_set_larger_than_the_page(open_pa
     assert "1.00 [0.57, 1.00]" in done.stdout and "only each label's precision" in done.stderr
 
     stories = page.locator(".base").all_inner_texts()
+    write_jsonl("set.jsonl", [r | {"label": name} for r, name in zip(rows, labels, strict=True)])
     a3e("report", "set.jsonl", "--blind", "--sample", 5)
     blind = open_page("set.audit.html")
     assert blind.locator(".base").all_inner_texts() == stories

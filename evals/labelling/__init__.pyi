@@ -4,6 +4,7 @@ from .cases import Entry as Entry
 from .cases import Layout as Layout
 from .cases import is_binary as is_binary
 from .joining import annotators_in as annotators_in
+from .joining import as_annotated as as_annotated
 from .joining import join_files as join_files
 from .kappa import cohen_kappa as cohen_kappa
 from .kappa import fleiss_kappa as fleiss_kappa

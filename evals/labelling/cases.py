@@ -80,14 +80,16 @@ class Layout:
         if all(case.gold is None for case in cases):
             wanted = self.gold_column or ", ".join(datasets.GOLD_NAMES)
             found = ", ".join(repr(column[:40]) for column in list(cases[0].record.fields)[:30])
-            raise A3EError(
-                f"{name} has no gold labels: looked in {wanted}; the columns are {found}. "
-                "Name the right one with --gold-column."
-            )
+            why = f"looked in {wanted}; the columns are {found}"
+            if not self.gold_column and _is_synthesized(cases[0].record):
+                why = "a synthesized row's label is a model's"
+            raise A3EError(f"{name} has no gold labels: {why}. Name the column with --gold-column.")
 
     def _gold(self, name: object, record: Record) -> datasets.Gold | None:
+        if record.error or (not self.gold_column and _is_synthesized(record)):
+            return None
         try:
-            return None if record.error else datasets.gold_in(record.fields, self.gold_column)
+            return datasets.gold_in(record.fields, self.gold_column)
         except RowError as error:
             if not (self.needs_gold or self.gold_column):
                 return None
@@ -96,6 +98,12 @@ class Layout:
                 f"{name}, {record.place}, column {column!r}: {error}. "
                 "Correct it, or name another column with --gold-column."
             ) from None
+
+
+def _is_synthesized(record: Record) -> bool:
+    """Such a row's `label` is its annotator's own, which would always be found right."""
+    names = record.fields.keys()
+    return names >= {"wanted", "origin"} and datasets.find_gold_column(names) == "label"
 
 
 def is_binary(cases: Iterable[Case]) -> bool:

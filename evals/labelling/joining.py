@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from a3e.errors import A3EError, RowError
-from a3e.schema import Annotation
+from a3e.schema import Annotation, Label
 from a3e.stimuli import datasets
 
 from .cases import Case, Entry, Key, keyed
@@ -41,6 +41,15 @@ def annotation_of(name: str, case: Case) -> Annotation | None:
         # A damaged annotation gave no label, which is what a failure is.
         cause = f"{name}, {case.record.place}: {error}"
         return Annotation(status="failed", annotator="", error=cause)
+
+
+def as_annotated(case: Case) -> Case:
+    """For auditing a set that came with labels alone: they stand in for an annotation."""
+    if annotation_of("", case) or not isinstance(case.gold, Label):
+        return case
+    annotation = {"label": case.gold, "annotator": "the set's own labelling"}
+    record = case.record._replace(fields=case.record.fields | {"annotation": annotation})
+    return Case(record, case.pair, gold=None)
 
 
 def _add(cases: dict[Key, Case], name: str, rows: Sequence[Case]) -> None:

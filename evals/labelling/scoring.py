@@ -31,7 +31,7 @@ def score_entries(
         {at: Answer(cases[at], annotation) for at, annotation in entry.scorable(cases).items()}
         for entry in entries
     ]
-    scores = []
+    scores: list[Score] = []
     for entry, own in zip(entries, answers, strict=True):
         rivals = [(e.name, a) for e, a in zip(entries, answers, strict=True) if e is not entry]
         scores.append(

@@ -70,7 +70,7 @@ def agreement_table(agreement: dict[str, Any]) -> Table:
 
 
 def _ranged(value: float | None, interval: list[float] | None) -> str | float | None:
-    return f"{value:.2f} [{interval[0]:.2f}, {interval[1]:.2f}]" if interval else value
+    return f"{value:z.2f} [{interval[0]:z.2f}, {interval[1]:z.2f}]" if interval else value
 
 
 def _headline(scores: Sequence[Score]) -> Table:
@@ -139,7 +139,8 @@ def _calibration(scores: Sequence[Score]) -> Table:
 def _cost(scores: Sequence[Score]) -> Table:
     names = ("annotator", "run", "calls", "prompt_tokens", "completion_tokens", "seconds")
     header = ["annotator", "run", "calls", "tokens in", "tokens out", "seconds"]
-    return Table("Cost", header, [list(map(score.get, names)) for score in scores])
+    measured = [score for score in scores if score["calls"] or score["seconds"]]
+    return Table("Cost", header, [list(map(score.get, names)) for score in measured])
 
 
 def _failures(scores: Sequence[Score]) -> Table:

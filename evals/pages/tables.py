@@ -16,7 +16,7 @@ def figure_text(value: object) -> str:
         return "-"
     if isinstance(value, str):
         return value
-    return format(value, ".2f" if isinstance(value, float) else "," if type(value) is int else "")
+    return format(value, "z.2f" if isinstance(value, float) else "," if type(value) is int else "")
 
 
 def html_table(header: Sequence[str], rows: Rows, caption: str = "", *, names: int = 1) -> Html:

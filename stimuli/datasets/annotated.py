@@ -1,6 +1,7 @@
 """Reading back the annotation in a row that `annotate` wrote, in any of its formats."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,11 +28,18 @@ def annotation_in(row: Mapping[str, Any]) -> Annotation | None:
 
 
 def _in_cells(row: Mapping[str, Any]) -> dict[str, Any]:
-    named = ((name.casefold(), cell) for name, cell in row.items())
-    cells = {name.removeprefix(_PREFIX): cell for name, cell in named if name.startswith(_PREFIX)}
-    return cells | {
-        name: json.loads(cell) for name in _JSON_CELLS if (cell := str(cells.get(name) or ""))
+    """A spreadsheet may have respelt the titles, and written 0,87 for 0.87."""
+    named = ((re.sub(r"[\s-]+", "_", name.casefold()), cell) for name, cell in row.items())
+    cells = {
+        name.removeprefix(_PREFIX): "" if cell is None else str(cell).strip()
+        for name, cell in named
+        if name.startswith(_PREFIX)
     }
+    tidied = {
+        "status": cells.get("status", "").casefold(),
+        "confidence": cells.get("confidence", "").replace(",", "."),
+    }
+    return cells | tidied | {name: json.loads(cells.get(name) or "null") for name in _JSON_CELLS}
 
 
 def _checked(fields: dict[str, Any]) -> Annotation | None:

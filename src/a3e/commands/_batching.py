@@ -65,12 +65,12 @@ async def _rehearse(
     pipelines: Sequence[graphs.Pipeline], source: Callable[[], graphs.Source]
 ) -> None:
     for pipeline in pipelines:
-        runner, items = graphs.Runner(pipeline, cache=None), _usable_items(source())
+        runner, items = graphs.Runner(pipeline, cache=None), usable_items(source())
         while some := list(islice(items, pipeline.batch_size)):
             await runner.process(some)
 
 
-def _usable_items(source: graphs.Source) -> Iterator[Item]:
+def usable_items(source: graphs.Source) -> Iterator[Item]:
     if source.digest is None:
         raise A3EError("Batch rounds read the input again each time. Give a file, not a pipe.")
     for record in source.records:

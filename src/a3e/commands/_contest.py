@@ -10,26 +10,26 @@ import click
 from a3e import graphs, stimuli, store
 from a3e.errors import A3EError
 from a3e.evals import labelling
-from a3e.evals.labelling import Case, Entry, Layout
 from a3e.jsontext import digest
 from a3e.schema import Annotation
 from a3e.settings import Settings
 
-from ._batching import begin_round, finish_round
+from ._batching import begin_round, finish_round, usable_items
 from ._job import command_line
 from ._options import settings_from
 from ._progress import run_with_progress
 
 _EMBEDDED = "embedded"
+_TIMED = "seconds_unaided"
 
 
 async def run_entries(
     workspace: graphs.Workspace,
     name: str,
-    cases: Sequence[Case],
-    layout: Layout,
+    cases: Sequence[labelling.Case],
+    layout: labelling.Layout,
     options: Mapping[str, Any],
-) -> list[Entry]:
+) -> list[labelling.Entry]:
     contestants = _contestants(options)
     begin_round(workspace, options, Path(name))
     # Every model is reached first, so that a wrong name is not found out hours into the run.
@@ -45,9 +45,8 @@ async def run_entries(
     await finish_round(workspace, asking, lambda: source, options)
     entries = []
     for settings, pipeline in zip(contestants, pipelines, strict=True):
-        run = await run_with_progress(workspace, pipeline, source)
-        timed = not (workspace.batch and settings.names_language_model)
-        entries.append(_entry(cases, run, settings, _seconds(workspace, run) if timed else None))
+        run = await _timed_run(workspace, pipeline, source)
+        entries.append(_entry(cases, run, settings, _seconds(run)))
     _offer_retry(run, entries)
     return entries
 
@@ -67,25 +66,35 @@ def _contestants(options: Mapping[str, Any]) -> list[Settings]:
 
 
 def _entry(
-    cases: Sequence[Case], run: store.Run, settings: Settings, seconds: float | None
-) -> Entry:
+    cases: Sequence[labelling.Case], run: store.Run, settings: Settings, seconds: float | None
+) -> labelling.Entry:
     results = (Annotation.model_validate(row.outcome.result) for row in run.rows.settled())
     annotations = [None if case.gold is None else next(results) for case in cases]
     learnt = settings.cascade or not settings.names_language_model
     trained_on = labelling.trained_cases(cases, settings.embedded) if learnt else set()
     name = f"{_EMBEDDED} + {run.name}" if settings.cascade else run.name
-    return Entry(name, annotations, trained_on, run.rows.usage(), seconds, run.id)
+    return labelling.Entry(name, annotations, trained_on, run.rows.usage(), seconds, run.id)
 
 
-def _seconds(workspace: graphs.Workspace, run: store.Run) -> float:
-    """A run that only reuses an earlier one's results is not that much faster."""
+async def _timed_run(
+    workspace: graphs.Workspace, pipeline: graphs.Pipeline, source: graphs.Source
+) -> store.Run:
+    """A run's time tells the method's speed only if none of its work came from the store."""
     assert workspace.cache
-    oldest = workspace.cache.job.oldest_usable
-    alike = (each for each in store.list_runs(run.database) if each.key == run.key)
-    return sum(each.seconds for each in alike if each.job >= oldest)
+    keys = (digest(pipeline.fingerprint, item) for item in usable_items(source))
+    reused, before = workspace.cache.results(keys), workspace.spent()["calls"]
+    run = await run_with_progress(workspace, pipeline, source)
+    if not reused and workspace.spent()["calls"] - before >= run.rows.usage()["calls"]:
+        run.update(record=run.record | {_TIMED: run.seconds})
+    return run
 
 
-def _offer_retry(run: store.Run, entries: Sequence[Entry]) -> None:
+def _seconds(run: store.Run) -> float | None:
+    alike = [each for each in store.list_runs(run.database) if each.key == run.key]
+    return next((each.record[_TIMED] for each in reversed(alike) if _TIMED in each.record), None)
+
+
+def _offer_retry(run: store.Run, entries: Sequence[labelling.Entry]) -> None:
     if any(each and not each.label for entry in entries for each in entry.annotations):
         resume = command_line(click.get_current_context(), run.database.path, "resume", run.id)
         click.echo(f"Some rows failed. To try them again: {resume}", err=True)

@@ -12,7 +12,6 @@ from click.core import ParameterSource
 from a3e import graphs, stimuli
 from a3e.errors import A3EError
 from a3e.evals import labelling, pages
-from a3e.evals.labelling import Case, Entry, Layout
 from a3e.stimuli import datasets
 
 from . import SOME_FAILED
@@ -20,14 +19,14 @@ from ._job import run_job
 from ._options import settings_from
 
 Options = Mapping[str, Any]
-Files = Mapping[str, Sequence[Case]]
+Files = Mapping[str, Sequence[labelling.Case]]
 
 _ASK_FOR_A_RUN = ("methods", "models", "base_urls", "votes", "cascade", "batch_out", "batch_in")
 _UNREADABLE_SHOWN = 3
 
 
 def evaluate(paths: Sequence[Path], options: Options) -> None:
-    layout = Layout.of(options)
+    layout = labelling.Layout.of(options)
     if options["report"]:
         batches = [options["batch_out"], *options["batch_in"]]
         pages.check_page(options["report"], protect=[*paths, options["db"], *batches])
@@ -63,13 +62,14 @@ def _asks_for_a_run(annotators: Collection[str] = ()) -> bool:
     return ParameterSource.COMMANDLINE in sources or "resuming" in context.meta
 
 
-def _read(paths: Sequence[Path], layout: Layout, dataset: str | None) -> Files:
+def _read(paths: Sequence[Path], layout: labelling.Layout, dataset: str | None) -> Files:
     if not (paths or dataset):
         raise click.UsageError("Give a FILE with gold labels, or --dataset NAME.")
     if len(set(paths)) < len(paths):
         raise A3EError("A file is named twice.")
     if dataset:
-        records = {str(p or dataset): datasets.read_dataset(dataset, p) for p in paths or [None]}
+        copies: Sequence[Path | None] = paths or (None,)
+        records = {str(copy or dataset): datasets.read_dataset(dataset, copy) for copy in copies}
     else:
         records = {str(path): stimuli.read_records(path, layout.columns) for path in paths}
     return {name: list(layout.cases(name, rows)) for name, rows in records.items()}
@@ -88,7 +88,7 @@ def _report_unreadable(files: Files) -> int:
     return SOME_FAILED if faults else 0
 
 
-def _compare_people(files: Files, layout: Layout, options: Options) -> int:
+def _compare_people(files: Files, layout: labelling.Layout, options: Options) -> int:
     if len(files) < 2 or options["report"] or _asks_for_a_run():
         raise A3EError(
             "Agreement takes two or more files of labels, and no method, model or --report. "
@@ -102,7 +102,7 @@ def _compare_people(files: Files, layout: Layout, options: Options) -> int:
     return 0
 
 
-def _score_annotated(files: Files, layout: Layout, options: Options) -> int:
+def _score_annotated(files: Files, layout: labelling.Layout, options: Options) -> int:
     name = ", ".join(files)
     cases, entries = labelling.join_files(files)
     layout.check_gold(name, cases)
@@ -112,7 +112,9 @@ def _score_annotated(files: Files, layout: Layout, options: Options) -> int:
     return _present(name, cases, list(entries.values()), options)
 
 
-def _present(name: str, cases: Sequence[Case], entries: Sequence[Entry], options: Options) -> int:
+def _present(
+    name: str, cases: Sequence[labelling.Case], entries: Sequence[labelling.Entry], options: Options
+) -> int:
     scores = labelling.score_entries(cases, entries, options["seed"], options["dataset"])
     notes = list(labelling.score_notes(cases, scores, options["dataset"]))
     if options["as_json"]:

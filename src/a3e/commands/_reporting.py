@@ -12,7 +12,6 @@ import click
 from a3e import stimuli, store
 from a3e.errors import A3EError
 from a3e.evals import labelling, pages
-from a3e.evals.labelling import Case, Entry, Layout, View
 from a3e.stimuli import Record
 
 Options = Mapping[str, Any]
@@ -26,7 +25,7 @@ class _Source:
     name: str
     page: Path
     options: Options
-    cases: list[Case]
+    cases: list[labelling.Case]
     census: Counter[str]
     details: dict[str, Any] = field(default_factory=dict)
     """What only a run knows of its entry."""
@@ -34,7 +33,7 @@ class _Source:
 
 
 def write_report(names: Sequence[str], options: Options) -> None:
-    view = View(options["limit"], options["sample"], options["seed"], options["blind"])
+    view = labelling.View(options["limit"], options["sample"], options["seed"], options["blind"])
     sources = [_read(name, view, options) for name in dict.fromkeys(names or [""])]
     output = options["output"] or sources[0].page
     pages.check_page(output, protect=[options["db"], *map(Path, names)])
@@ -49,7 +48,7 @@ def write_report(names: Sequence[str], options: Options) -> None:
     click.echo("\n".join([*notes, f"Wrote {output}"]), err=True)
 
 
-def _joined(sources: Sequence[_Source]) -> tuple[list[Case], list[Entry]]:
+def _joined(sources: Sequence[_Source]) -> tuple[list[labelling.Case], list[labelling.Entry]]:
     cases, entries = labelling.join_files({source.name: source.cases for source in sources})
     for source in sources:
         entry = entries[source.name]
@@ -58,17 +57,17 @@ def _joined(sources: Sequence[_Source]) -> tuple[list[Case], list[Entry]]:
     return cases, list(entries.values())
 
 
-def _read(name: str, view: View, options: Options) -> _Source:
+def _read(name: str, view: labelling.View, options: Options) -> _Source:
     if not name or (name.isdecimal() and len(name) < _LONGEST_RUN_NUMBER):
         with store.open_database(options["db"], create=False) as database:
             return _read_run(store.find_run(database, int(name) if name else None), view, options)
     path = Path(name)
-    records = stimuli.read_records(path, Layout.of(options).columns)
+    records = stimuli.read_records(path, labelling.Layout.of(options).columns)
     page = path.with_name(f"{'stdin' if name == '-' else path.stem}{_ending(view)}")
     return _Source(name, page, options, *_thinned(name, records, view, options))
 
 
-def _read_run(run: store.Run, view: View, options: Options) -> _Source:
+def _read_run(run: store.Run, view: labelling.View, options: Options) -> _Source:
     name, given = f"run {run.id}", run.rerun.get("parameters", {})
     inherited = {key: given[key] for key in _AS_IN_THE_RUN if given.get(key)}
     if "embedded" in inherited:
@@ -85,13 +84,14 @@ def _read_run(run: store.Run, view: View, options: Options) -> _Source:
 
 
 def _thinned(
-    name: str, records: Iterable[Record], view: View, options: Options
-) -> tuple[list[Case], Counter[str]]:
-    cases, census = view.thin(Layout.of(options, needs_gold=False).cases(name, records))
+    name: str, records: Iterable[Record], view: labelling.View, options: Options
+) -> tuple[list[labelling.Case], Counter[str]]:
+    stream = labelling.Layout.of(options, needs_gold=False).cases(name, records)
+    cases, census = view.thin(map(labelling.as_annotated, stream) if view.blind else stream)
     if not census:
         raise A3EError(f"There are no annotated pairs in {name}. `a3e annotate` makes them.")
     return cases, census
 
 
-def _ending(view: View) -> str:
+def _ending(view: labelling.View) -> str:
     return ".audit.html" if view.blind else ".report.html"
