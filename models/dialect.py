@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -95,7 +96,11 @@ def _ending_with(messages: list[Message], cue: str) -> list[Message]:
 def _first_tokens(logprobs: Any) -> dict[str, float] | None:
     """Chat endpoints and llama.cpp give a list of entries; the older completions, a mapping."""
     if content := logprobs.get("content"):
-        return {each["token"]: math.exp(each["logprob"]) for each in content[0]["top_logprobs"]}
+        # Pieces of a character all come as the same empty or replaced text.
+        shares: dict[str, float] = defaultdict(float)
+        for each in content[0]["top_logprobs"]:
+            shares[each["token"]] += math.exp(each["logprob"])
+        return dict(shares)
     if positions := logprobs.get("top_logprobs"):
         return {token: math.exp(logprob) for token, logprob in positions[0].items()}
     return None

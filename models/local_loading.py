@@ -10,6 +10,7 @@ from transformers.models.auto.modeling_auto import (
     MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
 )
+from transformers.utils.hub import cached_file
 
 from a3e.errors import A3EError
 from a3e.jsontext import digest
@@ -85,7 +86,7 @@ def _placement() -> dict[str, Any]:
 def _revision(name: str) -> str:
     """The hub's commit or, for a folder, a hash that changes when its files do."""
     if not Path(name).is_dir():
-        config = transformers.utils.cached_file(name, "config.json", local_files_only=True)
+        config = cached_file(name, "config.json", local_files_only=True)
         return Path(str(config)).parent.name
     files = sorted(path for path in Path(name).iterdir() if path.is_file())
     return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files])

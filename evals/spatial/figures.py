@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from a3e.schema import Item
-from a3e.stimuli.spatial import DIRECTIONS, PROMPTINGS, RENDERINGS
+from a3e.stimuli import spatial as stimuli
 
 from ..pages import plot
 from .scores import Scores
@@ -24,7 +24,7 @@ _BLUE, _ORANGE, _GREEN, _SKY, _PINK, _GREY = (
     "#cc79a7",
     "#999",
 )
-_PROMPTING_COLOURS = dict(zip(PROMPTINGS, (_BLUE, _ORANGE, _GREEN), strict=True))
+_PROMPTING_COLOURS = dict(zip(stimuli.PROMPTINGS, (_BLUE, _ORANGE, _GREEN), strict=True))
 _WIDTH = 11
 
 
@@ -35,7 +35,8 @@ class Drawing(NamedTuple):
 
 
 def axis_correlations(scores: Scores) -> Iterator[Drawing]:
-    for rendering in RENDERINGS:
+    yardstick = at(scores.humans[1], "richardson.spearman.axis")
+    for rendering in stimuli.RENDERINGS:
         own = [run for run in scores.runs if run["rendering"] == rendering and run["responses"]]
         if not own:
             continue
@@ -45,11 +46,13 @@ def axis_correlations(scores: Scores) -> Iterator[Drawing]:
             panels = figure.subplots(1, len(scores.sets), sharex=True, sharey=True)
             for panel, people in zip(panels, scores.sets, strict=True):
                 _dots(panel, runs, names, people)
+                panel.axvline(yardstick, color=_GREY, ls="--", lw=1)
             keys = [Line2D([], [], color=c, marker="o", ls="") for c in _PROMPTING_COLOURS.values()]
-            figure.legend(keys, PROMPTINGS, loc="outside upper right", ncols=3)
+            figure.legend(keys, stimuli.PROMPTINGS, loc="outside upper right", ncols=3)
         caption = (
             f"Figure 3, {rendering}: Spearman between the model's and people's vertical shares, "
-            "with 95% intervals. Hollow marks are the published values."
+            "with 95% intervals. Hollow marks are the published values, and the dashed line is "
+            "the correlation between Richardson's and Bueno's participants."
         )
         yield Drawing(f"figure-3-{rendering}", caption, figure)
 
@@ -106,7 +109,7 @@ def human_choices(scores: Scores) -> Drawing:
                 panel.barh(range(len(verbs)), widths, left=left, color=colour)
             panel.set(title=SET_NAMES[name], xlim=(0, 1), xlabel="share of answers")
         _name_rows(panels[0], list(map(_short, verbs)))
-        figure.legend(panels[0].containers, DIRECTIONS, loc="outside upper right", ncols=4)
+        figure.legend(panels[0].containers, stimuli.DIRECTIONS, loc="outside upper right", ncols=4)
     return Drawing("figure-12", "Figure 12: the directions that people chose.", figure)
 
 
@@ -117,7 +120,7 @@ def _published() -> list[Item]:
 def _dots(panel: Axes, runs: list[Item], names: list[str], people: str) -> None:
     for run in runs:
         if (value := at(run, f"{people}.spearman.axis")) is not None:
-            row = names.index(run["name"]) + 0.24 * (PROMPTINGS.index(run["prompting"]) - 1)
+            row = names.index(run["name"]) + 0.24 * (stimuli.PROMPTINGS.index(run["prompting"]) - 1)
             colour: Any = _PROMPTING_COLOURS[run["prompting"]]
             if interval := at(run, f"{people}.intervals.axis"):
                 panel.plot(interval, (row, row), color=colour, lw=1)

@@ -6,15 +6,15 @@ from itertools import combinations
 from statistics import fmean, pstdev
 from typing import Any
 
-from a3e.stimuli.spatial import DIRECTIONS, TRAITS, Answer, norms
+from a3e.stimuli import spatial as stimuli
 
 from .measures import Shares, compare, shares_of
 
 _TENTHS_OF_A_PERCENT = 1000
 
 
-def human_sets(answers: list[Answer]) -> dict[str, Shares]:
-    table = norms().items()
+def human_sets(answers: list[stimuli.Answer]) -> dict[str, Shares]:
+    table = stimuli.norms().items()
     sets: dict[str, Shares] = {
         # The percentages stay as listed, though three verbs' do not add up to 100.
         "richardson": {verb: shares_of(n.richardson, _TENTHS_OF_A_PERCENT) for verb, n in table},
@@ -29,7 +29,9 @@ def count_choices(choices: Iterable[tuple[str, str | None]]) -> dict[str, list[i
     counts: dict[str, Counter[str | None]] = defaultdict(Counter)
     for verb, choice in choices:
         counts[verb][choice] += 1
-    return {verb: [each[direction] for direction in DIRECTIONS] for verb, each in counts.items()}
+    return {
+        verb: [each[direction] for direction in stimuli.DIRECTIONS] for verb, each in counts.items()
+    }
 
 
 def item_agreement(shares: Shares) -> dict[str, Any]:
@@ -40,7 +42,9 @@ def item_agreement(shares: Shares) -> dict[str, Any]:
     return {"mean": fmean(verbs.values()), "sd": pstdev(verbs.values()), "verbs": verbs}
 
 
-def human_scores(sets: dict[str, Shares], answers: list[Answer], seed: int) -> list[dict[str, Any]]:
+def human_scores(
+    sets: dict[str, Shares], answers: list[stimuli.Answer], seed: int
+) -> list[dict[str, Any]]:
     """Each later set is scored against the earlier ones as a model would be: the yardstick."""
     scores: dict[str, dict[str, Any]] = {
         name: {"name": name, "agreement": item_agreement(shares)} for name, shares in sets.items()
@@ -52,9 +56,9 @@ def human_scores(sets: dict[str, Shares], answers: list[Answer], seed: int) -> l
     return list(scores.values())
 
 
-def _demographics(answers: list[Answer]) -> dict[str, Any]:
+def _demographics(answers: list[stimuli.Answer]) -> dict[str, Any]:
     people = list({each.participant: each.traits for each in answers if each.participant}.values())
-    said = {trait: [each.get(trait) or "not given" for each in people] for trait in TRAITS}
+    said = {trait: [each.get(trait) or "not given" for each in people] for trait in stimuli.TRAITS}
     ages = [int(age) for age in said["age"] if age.isdecimal() and len(age) <= 3]
     said["age"] = [_decade(age) for age in said["age"]]
     return {

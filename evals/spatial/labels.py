@@ -7,7 +7,7 @@ from typing import Any
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
-from a3e.stimuli.spatial import LABELS
+from a3e.stimuli import spatial as stimuli
 
 from .material import Labels
 from .measures import spearman
@@ -22,7 +22,7 @@ def label_scores(labels: Labels, people: Labels) -> dict[str, Any]:
     correlations = {verb: spearman(*pair)[0] for verb, pair in common.items()}
     return {
         "analogies": sum(counts.total() for counts in labels.values()),
-        "shares": dict(zip(LABELS, pooled, strict=True)),
+        "shares": dict(zip(stimuli.LABELS, pooled, strict=True)),
         "internal_coherence": fmean(max(_shares(counts)) for counts in labels.values()),
         "entropy": float(stats.entropy(pooled, base=2)),
         "js_divergence": float(jensenshannon(pooled, _pooled(people), 2) ** 2) if people else None,
@@ -38,7 +38,7 @@ def _pooled(labels: Labels) -> list[float]:
 
 
 def _shares(counts: Counter[str]) -> list[float]:
-    return [counts[label] / counts.total() for label in LABELS]
+    return [counts[label] / counts.total() for label in stimuli.LABELS]
 
 
 def _f1(people: list[float], model: list[float]) -> float:

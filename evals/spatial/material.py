@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from a3e.errors import A3EError, RowError
-from a3e.nodes.spatial import analogy_in, read_choice
+from a3e.nodes import spatial as steps
 from a3e.schema import Item
 from a3e.stimuli import spatial as stimuli
-from a3e.stimuli.spatial import Answer, Table
 
 Labels = dict[str, Counter[str]]
 """For each verb, how many of its analogies are of each type."""
@@ -46,10 +45,10 @@ class Run:
 @dataclass
 class Material:
     runs: list[Run] = field(default_factory=list)
-    answers: list[Answer] = field(default_factory=list)
+    answers: list[stimuli.Answer] = field(default_factory=list)
     human_labels: Labels = field(default_factory=lambda: defaultdict(Counter))
 
-    def add_human_labels(self, table: Table) -> None:
+    def add_human_labels(self, table: stimuli.Table) -> None:
         if "label" not in table.columns:
             raise A3EError(f"{table.name} has no labels. Add them with `spatial label`.")
         for run in _runs_in(table, first_try=False):
@@ -57,7 +56,9 @@ class Material:
                 self.human_labels[verb].update(counts)
 
 
-def gather(tables: Iterable[Table], verbs: Sequence[str] = (), first_try: bool = False) -> Material:
+def gather(
+    tables: Iterable[stimuli.Table], verbs: Sequence[str] = (), first_try: bool = False
+) -> Material:
     material, runs = Material(), []
     for table in tables:
         if _is_reference(table):
@@ -73,12 +74,12 @@ def gather(tables: Iterable[Table], verbs: Sequence[str] = (), first_try: bool =
     return material
 
 
-def analogy_rows(table: Table, verbs: Sequence[str] = ()) -> list[Item]:
+def analogy_rows(table: stimuli.Table, verbs: Sequence[str] = ()) -> list[Item]:
     """The rows to label, each with its `analogy` and without an earlier label."""
     rows = [row for _, row in table.rows]
     if "response" in table.columns:
         rows = [
-            row | {"analogy": analogy_in(str(row["response"]))}
+            row | {"analogy": steps.analogy_in(str(row["response"]))}
             for row in rows
             if row.get("prompting", "analogy") == "analogy" and not _has_failed(row)
         ]
@@ -91,11 +92,11 @@ def analogy_rows(table: Table, verbs: Sequence[str] = ()) -> list[Item]:
     return [{name: value for name, value in row.items() if name not in stale} for row in rows]
 
 
-def _is_reference(table: Table) -> bool:
+def _is_reference(table: stimuli.Table) -> bool:
     return "label" in table.columns and all(row.get("source") == "human" for _, row in table.rows)
 
 
-def _is_of_people(table: Table) -> bool:
+def _is_of_people(table: stimuli.Table) -> bool:
     if "verb" not in table.columns:
         return not table.columns & {"response", "label"}
     return "response" not in table.columns and bool(table.columns & {"choice", "choice_letter"})
@@ -107,7 +108,7 @@ def _has_failed(row: Item) -> bool:
     return is_blank or row.get("response") is None
 
 
-def _runs_in(table: Table, first_try: bool) -> list[Run]:
+def _runs_in(table: stimuli.Table, first_try: bool) -> list[Run]:
     runs: dict[tuple[Any, ...], Run] = {}
     has_responses = "response" in table.columns
     for place, row in table.rows:
@@ -153,7 +154,7 @@ def _add_trial(run: Run, row: Item, first_try: bool) -> None:
         earlier = [str(each["response"]) for each in (row.get("rejected") or [])[:1]]
     except (LookupError, TypeError):
         raise RowError("rejected must list the earlier responses") from None
-    read = [read_choice(text, list(meanings)) for text in (*earlier, str(row["response"]))]
+    read = [steps.read_choice(text, list(meanings)) for text in (*earlier, str(row["response"]))]
     first, last = read[0], read[0 if first_try else -1]
     choices = (meanings.get(last.option or ""), meanings.get(first.option or ""))
     shown = tuple(meanings.values()) if row.get("options") else ()
@@ -181,7 +182,7 @@ def _merged(runs: list[Run]) -> list[Run]:
     return kept
 
 
-def _once_each(answers: list[Answer]) -> list[Answer]:
+def _once_each(answers: list[stimuli.Answer]) -> list[stimuli.Answer]:
     """A participant who saved twice, or whose file is given twice, counts once."""
     keyed = {(each.participant or at, each.verb): each for at, each in enumerate(answers)}
     return list(keyed.values())

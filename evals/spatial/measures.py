@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from a3e.stimuli.spatial import DIRECTIONS
+from a3e.stimuli import spatial as stimuli
 
 RESAMPLES = 1000
-CORRELATED = (*DIRECTIONS, "axis")
+CORRELATED = (*stimuli.DIRECTIONS, "axis")
 MEASURES = (*CORRELATED, "f1_concept", "f1_direction")
 _FEWEST_VERBS = 3
 
@@ -89,7 +89,7 @@ def _centred_ranks(shares: Array) -> Array:
 
 def _many_f1(truth: Array, guess: Array) -> Array:
     total = np.zeros(())
-    for kind in range(len(DIRECTIONS)):
+    for kind in range(len(stimuli.DIRECTIONS)):
         actual, predicted = truth == kind, guess == kind
         sizes = np.maximum(actual.sum(-1) + predicted.sum(-1), 1)
         total = total + actual.mean(-1) * 2 * (actual & predicted).sum(-1) / sizes
@@ -108,9 +108,14 @@ def _intervals(truth: Array, guess: Array, seed: int) -> dict[str, list[float] |
         return dict.fromkeys(MEASURES)
     drawn = np.random.default_rng(seed).integers(len(truth), size=(RESAMPLES, len(truth)))
     return {
-        name: None if np.isnan(values).all() else np.nanpercentile(values, (2.5, 97.5)).tolist()
-        for name, values in measure_many(truth[drawn], guess[drawn]).items()
+        name: _interval(values) for name, values in measure_many(truth[drawn], guess[drawn]).items()
     }
+
+
+def _interval(values: Array) -> list[float] | None:
+    """A score that rests on a verb or two is often undefined, and what remains looks too sure."""
+    is_sound = np.isnan(values).mean() <= 0.05
+    return list(map(float, np.nanpercentile(values, (2.5, 97.5)))) if is_sound else None
 
 
 def _significance(gains: Array) -> dict[str, float | None]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from a3e.schema import Item
-from a3e.stimuli.spatial import DIRECTIONS, norms
+from a3e.stimuli import spatial as stimuli
 
 from .humans import count_choices, human_scores, human_sets, item_agreement
 from .labels import label_scores
@@ -83,7 +83,9 @@ def _described(name: str, run: Run, shares: Shares) -> Item:
         "verbs_with_invalid": len({trial.verb for trial in trials if not trial.choice}),
         "verbs_removed": len(counts) - len(shares),
         "valid_counts": counts,
-        "choice_percent": {way: _percent([each == way for each in valid]) for way in DIRECTIONS},
+        "choice_percent": {
+            way: _percent([each == way for each in valid]) for way in stimuli.DIRECTIONS
+        },
         "position_bias": _position_bias(trials),
         "agreement": item_agreement(shares),
     }
@@ -115,7 +117,7 @@ def _against(people: Shares, shares: Shares, regular: Run | None, seed: int) -> 
 
 def _by_category(people: Shares, shares: Shares) -> dict[str, Item]:
     groups: dict[str, dict[str, Any]] = defaultdict(dict)
-    for verb, norm in norms().items():
+    for verb, norm in stimuli.norms().items():
         if verb in people and verb in shares:
             for category in (norm.concreteness, norm.axis, f"{norm.concreteness} {norm.axis}"):
                 groups[category][verb] = people[verb]

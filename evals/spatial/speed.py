@@ -16,7 +16,7 @@ from typing import Any
 import click
 import transformers
 
-from a3e.nodes.spatial import MAX_TOKENS, Wording
+from a3e.nodes import spatial as steps
 from a3e.prompts import Prompts
 from a3e.schema import Item
 
@@ -55,7 +55,7 @@ def main(model: str, prompting: str, sample: int) -> None:
 def _report_loop(model: str, dtype: str, rows: list[Item], total: int, ours: list[float]) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
     network = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=dtype)
-    wording, texts = Wording.named(Prompts(), rows[0]["prompting"]), list[str]()
+    wording, texts = steps.Wording.named(Prompts(), rows[0]["prompting"]), list[str]()
     _generate(network, tokenizer, wording, rows[0])  # The first call reads the weights from disk.
     spent = _timed(
         lambda: texts.extend(_generate(network, tokenizer, wording, row) for row in rows)
@@ -68,12 +68,12 @@ def _report_loop(model: str, dtype: str, rows: list[Item], total: int, ours: lis
     )
 
 
-def _generate(network: Any, tokenizer: Any, wording: Wording, row: Item) -> str:
+def _generate(network: Any, tokenizer: Any, wording: steps.Wording, row: Item) -> str:
     messages, start = wording.chat(row)
     chat = [*messages, {"role": "assistant", "content": start}]
     inputs = tokenizer.apply_chat_template(chat, continue_final_message=True, return_tensors="pt")
     tokens = network.generate(
-        **inputs, do_sample=False, max_new_tokens=MAX_TOKENS[row["prompting"]]
+        **inputs, do_sample=False, max_new_tokens=steps.MAX_TOKENS[row["prompting"]]
     )
     return str(
         tokenizer.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)

@@ -1,11 +1,10 @@
 """The paper's tables and ours, as rows that any format can print."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 from a3e.schema import Item
-from a3e.stimuli.spatial import DIRECTIONS, LABELS, TRAITS, norms, published
+from a3e.stimuli import spatial as stimuli
 
 from .measures import CORRELATED
 from .scores import Scores
@@ -37,13 +36,15 @@ def at(scores: Item, path: str) -> Any:
     """The figure at a path such as `bueno.spearman.up`, which the published rows hold flat."""
     if path in scores:
         return scores[path]
-    found = reduce(lambda inner, key: inner.get(key) if inner else None, path.split("."), scores)
+    found: Any = scores
+    for key in path.split("."):
+        found = found.get(key) if found else None
     p = at(scores, path.replace("spearman.", "spearman_p.")) if "spearman." in path else None
-    return Starred(found) if p is not None and p < 0.05 else found  # type: ignore[arg-type]
+    return Starred(found) if p is not None and p < 0.05 else found
 
 
 def published_runs() -> list[Item]:
-    return [row | {"name": row["model"]} for row in published()]
+    return [row | {"name": row["model"]} for row in stimuli.published()]
 
 
 def summary_tables(scores: Scores) -> list[Sheet]:
@@ -86,7 +87,7 @@ def label_table(runs: list[Item], prefix: str = "") -> Sheet:
 def label_tables(scores: Scores) -> list[Sheet]:
     people = [_as_run(each) for each in scores.humans if "labels" in each]
     runs = people + [run for run in scores.runs if "labels" in run]
-    shares = {label: f"labels.shares.{label}" for label in LABELS}
+    shares = {label: f"labels.shares.{label}" for label in stimuli.LABELS}
     return [label_table(runs), by_run("label-shares", "Share of each type", runs, shares)]
 
 
@@ -99,7 +100,14 @@ def further_tables(scores: Scores) -> Iterator[Sheet]:
         "Share of verbs, by category, for which the model prefers the direction that people do"
     )
     yield _by_set("categories", caption, scores, _category_cells)
-    header = [*_RUN, *(f"{way} %" for way in DIRECTIONS), "1st %", "2nd %", "3rd %", "4th %"]
+    header = [
+        *_RUN,
+        *(f"{way} %" for way in stimuli.DIRECTIONS),
+        "1st %",
+        "2nd %",
+        "3rd %",
+        "4th %",
+    ]
     caption = "Choices by direction and by place in the list; p tests equal use of the places"
     yield Sheet("bias", caption, [*header, "p", "item agreement"], list(map(_bias_row, runs)))
 
@@ -138,7 +146,7 @@ def _by_set(name: str, caption: str, scores: Scores, cells: Callable[[Item], Ite
 
 
 def _interval_cells(against: Item) -> Item:
-    cells = {}
+    cells: Item = {}
     for name, path in _HEADLINES.items():
         low, high = against["intervals"][name] or (None, None)
         cells |= {_TITLES[name]: at(against, path)}
@@ -168,7 +176,7 @@ def _bias_row(run: Item) -> list[Any]:
 
 def _agreement(scores: Scores) -> Sheet:
     sets = [each["agreement"] for each in scores.humans]
-    verbs = dict.fromkeys([*norms(), *sets[-1]["verbs"]])
+    verbs = dict.fromkeys([*stimuli.norms(), *sets[-1]["verbs"]])
     rows = [[verb, *(each["verbs"].get(verb) for each in sets)] for verb in verbs]
     rows += [[f"overall {part}", *(each[part] for each in sets)] for part in ("mean", "sd")]
     header = ["verb", *(SET_NAMES[name] for name in scores.sets)]
@@ -177,7 +185,7 @@ def _agreement(scores: Scores) -> Sheet:
 
 def _demographics(survey: Item) -> Iterator[Sheet]:
     if people := survey.get("demographics"):
-        rows = [[trait, *group] for trait in TRAITS for group in people[trait].items()]
+        rows = [[trait, *group] for trait in stimuli.TRAITS for group in people[trait].items()]
         age = f", of mean age {people['mean_age']:.1f}" if people["mean_age"] else ""
         caption = f"The survey's {people['participants']} participants{age}"
         yield Sheet("participants", caption, ["question", "answer", "people"], rows, 2)

@@ -12,7 +12,7 @@ from a3e.schema import Item
 from ..batch import Batch, Graph, Node, each
 from ..pipeline import Pipeline, pace_for
 
-_LABEL = ("label", "labelled_by")
+_LABEL = ("label", "labelled_by", "label_error")
 _TRIAL = ("response", "cut_off", "rejected", "choice", "from_prose", "analogy", *_LABEL)
 
 
@@ -37,7 +37,7 @@ def study_pipeline(
     graph.add_edge("retry", "generate")
     ending = {"find_analogy": each(steps.find_analogy, when=_was_asked_for_an_analogy)}
     if judge:
-        ending["label"] = each(steps.label, judge, prompts["spatial/label"])
+        ending["label"] = each(steps.label_trial, judge, prompts["spatial/label"])
     _finish_with(graph, ending, _TRIAL)
     recipe = _recipe(asker, prompts) | {"judge": judge and judge.recipe}
     return _pipeline(name, graph, recipe, asker.model, "response")

@@ -7,7 +7,7 @@ from .asking import parse as parse
 from .asking import record as record
 from .asking import retry as retry
 from .labelling import label as label
-from .labelling import label_by_rule as label_by_rule
+from .labelling import label_trial as label_trial
 from .parsing import Choice as Choice
 from .parsing import analogy_in as analogy_in
 from .parsing import read_choice as read_choice

@@ -2,13 +2,13 @@
 
 import re
 
-from a3e.errors import InvalidReplyError
+from a3e.errors import InvalidReplyError, RowError
 from a3e.models import LanguageModel
 from a3e.prompts import Prompt
 from a3e.schema import Item
-from a3e.stimuli.spatial import LABELS
+from a3e.stimuli import spatial as stimuli
 
-_PHYSICAL, _CULTURAL, _INTERACTIVE, _NO_ANALOGY = LABELS
+_PHYSICAL, _CULTURAL, _INTERACTIVE, _NO_ANALOGY = stimuli.LABELS
 # In the paper's order, which decides where several apply.
 _RULES = (
     (r"\b(square|circle)s?\b", _INTERACTIVE),
@@ -17,7 +17,7 @@ _RULES = (
     (r"\A\W*\Z", _NO_ANALOGY),
 )
 _NAMES = dict(
-    zip(LABELS, ("physical", "cultur|convention", "interactive", "no analogy"), strict=True)
+    zip(stimuli.LABELS, ("physical", "cultur|convention", "interactive", "no analogy"), strict=True)
 )
 
 
@@ -34,10 +34,18 @@ async def label(item: Item, judge: LanguageModel, prompt: Prompt) -> Item:
     return {"label": await judge.ask_text(request, _read), "labelled_by": judge.chat.name}
 
 
+async def label_trial(trial: Item, judge: LanguageModel, prompt: Prompt) -> Item:
+    """The judge's failure must not cost the study the choice that came with the analogy."""
+    try:
+        return await label(trial, judge, prompt)
+    except RowError as error:
+        return {"label": None, "label_error": str(error)}
+
+
 def _read(answer: str) -> str:
     lines = answer.splitlines() or [""]
     for stretch in (answer, lines[-1], lines[0]):
         named = [label for label, name in _NAMES.items() if re.search(name, stretch, re.I)]
         if len(named) == 1:
             return named[0]
-    raise InvalidReplyError(f"it must name exactly one of {', '.join(LABELS)}.")
+    raise InvalidReplyError(f"it must name exactly one of {', '.join(stimuli.LABELS)}.")

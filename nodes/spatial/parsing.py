@@ -55,22 +55,11 @@ def read_choice(response: str, options: Sequence[str]) -> Choice:
     """The last explicit answer decides. Without one, prose must point to a single option."""
     finder = _finder(tuple(sorted(options)))
     text = _spoken(response)
-    for marker in reversed(list(_MARKER.finditer(text))):
-        if choice := _explicit(marker[str(marker.lastgroup)], finder):
-            return choice
-    lines = text.splitlines() or [""]
-    # The prompt ends in a cue, so an answer needs no marker when it has a line to itself.
-    for line in (lines[-1], lines[0]):
-        if option := _alone(line, finder):
-            return Choice(option)
-    stated = [match["choice"] for match in _STATEMENT.finditer(text)]
-    verdicts = (_explicit(span, finder) for span in reversed(stated) if finder.leading(span))
-    if verdict := next(verdicts, None):
-        return Choice(verdict.option, from_prose=bool(verdict.option))
-    for stretch in (text, lines[-1]):
-        if len(named := finder.named(stretch)) == 1:
-            return Choice(named.pop(), from_prose=True)
-    return Choice(None)
+    marked = [_explicit(each[str(each.lastgroup)], finder) for each in _MARKER.finditer(text)]
+    # A remark such as "Why this choice: ..." does not overrule the answer before it.
+    if choices := sorted(filter(None, marked), key=lambda choice: not choice.from_prose):
+        return choices[-1]
+    return _unmarked(text, finder)
 
 
 def analogy_in(response: str) -> str:
@@ -78,7 +67,7 @@ def analogy_in(response: str) -> str:
     text = _spoken(response)
     if markers := [marker for marker in _MARKER.finditer(text) if marker.lastgroup == "line"]:
         before, after = text[: markers[-1].start()], text[markers[-1].end() :].partition("\n")[2]
-        before = re.sub(r"(?i)(?:^|(?<=\n))[\s*#]*(?:image|final|my|chosen)? ?$", "", before)
+        before = re.sub(r"(?i)(?:^|(?<=\n))[ \t*#]{0,80}(?:image|final|my|chosen)? ?$", "", before)
         text = f"{before.rstrip()}\n{after}"
     return _HEADING.sub("", text).strip()
 
@@ -116,6 +105,22 @@ def _spoken(response: str) -> str:
         answer = response.partition("</think>")[0]
     turns = filter(None, map(str.strip, _END_OF_TURN.split(answer)))
     return next((turn for turn in turns if not turn.lower().startswith("example task")), "")
+
+
+def _unmarked(text: str, finder: _Finder) -> Choice:
+    lines = text.splitlines() or [""]
+    # The prompt ends in a cue, so an answer needs no marker when it has a line to itself.
+    for line in (lines[-1], lines[0]):
+        if option := _alone(line, finder):
+            return Choice(option)
+    stated = [match["choice"] for match in _STATEMENT.finditer(text)]
+    verdicts = (_explicit(span, finder) for span in reversed(stated) if finder.leading(span))
+    if verdict := next(verdicts, None):
+        return Choice(verdict.option, from_prose=bool(verdict.option))
+    for stretch in (text, lines[-1]):
+        if len(named := finder.named(stretch)) == 1:
+            return Choice(named.pop(), from_prose=True)
+    return Choice(None)
 
 
 def _explicit(span: str, finder: _Finder) -> Choice | None:

@@ -16,7 +16,7 @@ _FINE = 4  # Drawing this much larger, then shrinking, smooths the lines.
 _HEADINGS = {"up": -1j, "down": 1j, "left": -1, "right": 1}
 # In the left picture the shapes keep their places, so it is the one arrow that ends at the circle.
 _TOWARDS_SQUARE = _HEADINGS | {"left": 1}
-_SIGNS = {
+_SIGNS: dict[str, list[list[complex]]] = {
     "bar": [[-16 + 16j, 16 - 16j]],
     "zigzag": [[-20 + 8j, -10 - 8j, 8j, 10 - 8j, 20 + 8j]],
     "cross": [[-16, 16], [-16j, 16j]],

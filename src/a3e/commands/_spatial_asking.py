@@ -6,9 +6,8 @@ from typing import Any
 
 from a3e import graphs, store
 from a3e.errors import RowError
-from a3e.graphs.spatial import study_pipeline
 from a3e.models import LanguageModel
-from a3e.nodes.spatial import Asker, Wording
+from a3e.nodes import spatial as steps
 from a3e.prompts import Prompts
 from a3e.schema import Item
 from a3e.settings import Settings
@@ -16,6 +15,7 @@ from a3e.stimuli import spatial as stimuli
 
 from . import _summary as summary
 from ._progress import run_with_progress
+from ._spatial_files import results_of
 
 SMALL_TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -35,10 +35,12 @@ class Study:
     async def model(self, name: str | None) -> LanguageModel:
         return await self.workspace.language_model(replace(self.settings, model=name))
 
-    def asker(self, model: LanguageModel, prompt: str, retries: int = 0) -> tuple[Asker, Prompts]:
+    def asker(
+        self, model: LanguageModel, prompt: str, retries: int = 0
+    ) -> tuple[steps.Asker, Prompts]:
         prompts = Prompts(self.settings.prompts)
         manner = self.options["prefill"], self.options["base_model"]
-        return Asker(model, Wording.named(prompts, prompt), retries, *manner), prompts
+        return steps.Asker(model, steps.Wording.named(prompts, prompt), retries, *manner), prompts
 
     async def carry_out(self, pipeline: graphs.Pipeline, rows: list[Item]) -> store.Run:
         source = graphs.listed_source(f"{len(rows)} prompts", rows, _trial)
@@ -56,15 +58,13 @@ class Study:
             for direction in stimuli.DIRECTIONS
         ]
         name = f"spatial arrows: {model.chat.name} {layout}"
-        run = await self.carry_out(study_pipeline(name, *self.asker(model, "arrows")), rows)
+        run = await self.carry_out(
+            graphs.spatial.study_pipeline(name, *self.asker(model, "arrows")), rows
+        )
         if failure := next(run.rows.failures(1), None):
             raise RowError(failure.outcome.result["error"])
         correct = sum(row["choice"] == row["direction"] for row in results_of(run))
         return {"correct": correct, "asked": len(rows), "passed": correct == len(rows)}
-
-
-def results_of(run: store.Run) -> list[Item]:
-    return [row.fields | row.outcome.result for row in run.rows.settled()]
 
 
 def _trial(row: Item) -> Item:

@@ -3,20 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
-from a3e import graphs, store
+from a3e import graphs
 from a3e.errors import RowError
-from a3e.evals.spatial import analogy_rows
-from a3e.graphs.spatial import label_pipeline
+from a3e.evals import spatial as study
 from a3e.prompts import Prompts
 from a3e.schema import Item
 from a3e.settings import DEFAULT_DATABASE, Settings
 from a3e.stimuli import spatial as stimuli
 
 from . import _summary as summary
-from ._output import check_outputs, default_output, write_run
+from ._output import check_outputs
 from ._progress import run_with_progress
 from ._spatial_asking import SMALL_TEXT_MODEL
-from ._spatial_inputs import tables_named
+from ._spatial_files import free_path, tables_named, write_results
 
 
 async def label_source(
@@ -32,24 +31,25 @@ async def label_source(
     if not settings.names_language_model:
         summary.say([f"{SMALL_TEXT_MODEL} is a poor judge; name a better one with --model."])
         settings = replace(settings, model=SMALL_TEXT_MODEL)
-    pipeline = label_pipeline(await workspace.language_model(settings), Prompts(settings.prompts))
+    pipeline = graphs.spatial.label_pipeline(
+        await workspace.language_model(settings), Prompts(settings.prompts)
+    )
     listed = graphs.listed_source(name, rows, _analogy)
     run = await run_with_progress(workspace, pipeline, listed, field=None)
     counts = run.rows.count_by("label")
     summary.say(f"  {label:<24}{counts[(label,)]:>8,}" for label in stimuli.LABELS)
     summary.say([*summary.failure_lines(run), *summary.token_lines(run, workspace)])
-    path = output or default_output(source, "labelled", run)
-    write_run(run, lambda: store.Joiner(None).lines(run), path)
+    write_results(run, output or free_path(source.with_name(f"{source.stem}.labelled.jsonl"), run))
     return summary.exit_status(run)
 
 
 def _rows(name: str, settings: Settings, verbs: list[str]) -> list[Item]:
     if name == "human" and not Path(name).exists():
-        return analogy_rows(stimuli.human_analogies())
+        return study.analogy_rows(stimuli.human_analogies())
     if name.lower().endswith(".txt"):
-        return analogy_rows(stimuli.human_analogies(Path(name)))
+        return study.analogy_rows(stimuli.human_analogies(Path(name)))
     tables = tables_named([name], settings.db or DEFAULT_DATABASE)
-    return [row for table in tables for row in analogy_rows(table, verbs)]
+    return [row for table in tables for row in study.analogy_rows(table, verbs)]
 
 
 def _analogy(row: Item) -> Item:

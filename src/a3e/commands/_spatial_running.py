@@ -3,29 +3,25 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import click
 
 from a3e import graphs, store
 from a3e.errors import A3EError, RowError
-from a3e.graphs.spatial import study_pipeline
 from a3e.models import LanguageModel
-from a3e.nodes.spatial import Wording
+from a3e.nodes import spatial as steps
 from a3e.prompts import Prompts
 from a3e.schema import Item
 from a3e.settings import Settings
 from a3e.stimuli import spatial as stimuli
-from a3e.stimuli.spatial import Condition
 
 from . import SOME_FAILED
 from . import _summary as summary
 from ._job import command_line
-from ._output import write_run
 from ._roles import annotator_settings
-from ._spatial_asking import Study, results_of
+from ._spatial_asking import Study
+from ._spatial_files import free_path, results_of, write_results
 
 
 async def run_study(
@@ -48,30 +44,32 @@ async def run_study(
     summary.say(
         [f"Next: {command_line(context, done[0].database.path, 'spatial', 'report', *ids)}"]
     )
-    return SOME_FAILED if None in runs else summary.exit_status(*done)
+    return SOME_FAILED if _unlabelled(done) or None in runs else summary.exit_status(*done)
 
 
-def _plan(study: Study) -> dict[str | None, list[Condition]]:
+def _plan(study: Study) -> dict[str | None, list[stimuli.Condition]]:
     """Each model's conditions, with every prompt tried before any model is loaded."""
-    plan: dict[str | None, list[Condition]] = {}
+    plan: dict[str | None, list[stimuli.Condition]] = {}
     for condition in dict.fromkeys(_conditions(study.options)):
         visual = condition.rendering == "visual"
         if visual and study.options["base_model"]:
             raise A3EError("--base-model sends text only, so it cannot run the visual rendering.")
-        wording = Wording.named(Prompts(study.settings.prompts), _prompt_name(condition))
+        wording = steps.Wording.named(Prompts(study.settings.prompts), _prompt_name(condition))
         wording.chat(stimuli.trials(condition, ["ran"], 1)[0])
         for name in dict.fromkeys(study.model_names(visual=visual)):
             plan.setdefault(name, []).append(condition)
     return plan
 
 
-def _conditions(options: Mapping[str, Any]) -> Iterator[Condition]:
+def _conditions(options: Mapping[str, Any]) -> Iterator[stimuli.Condition]:
     for rendering in options["renderings"]:
         for layout in options["layouts"] if rendering == "visual" else [None]:
-            yield from (Condition(rendering, each, layout) for each in options["promptings"])
+            yield from (
+                stimuli.Condition(rendering, each, layout) for each in options["promptings"]
+            )
 
 
-def _prompt_name(condition: Condition) -> str:
+def _prompt_name(condition: stimuli.Condition) -> str:
     return f"visual-{condition.prompting}" if condition.layout else condition.prompting
 
 
@@ -88,7 +86,7 @@ async def _judge(study: Study) -> LanguageModel | None:
 async def _run_condition(
     study: Study,
     model: LanguageModel,
-    condition: Condition,
+    condition: stimuli.Condition,
     verbs: list[str],
     judge: LanguageModel | None,
 ) -> store.Run | None:
@@ -101,12 +99,15 @@ async def _run_condition(
         return None
     asker, prompts = study.asker(model, _prompt_name(condition), study.options["retries"])
     judge = judge if condition.prompting == "analogy" else None
-    pipeline = study_pipeline(f"spatial: {model.chat.name} {condition}", asker, prompts, judge)
+    pipeline = graphs.spatial.study_pipeline(
+        f"spatial: {model.chat.name} {condition}", asker, prompts, judge
+    )
     rows = [common | row for row in stimuli.trials(condition, verbs, study.options["orders"])]
     run = await study.carry_out(pipeline, rows)
     summary.say([*_validity_lines(results_of(run)), *summary.token_lines(run, study.workspace)])
-    path = _path(study.options["output"], model.chat.name, condition, run)
-    write_run(run, lambda: store.Joiner(None).lines(run), path)
+    write_results(
+        run, free_path(study.options["output"] / _file_name(model.chat.name, condition), run)
+    )
     return run
 
 
@@ -128,21 +129,18 @@ def _validity_lines(rows: list[Item]) -> Iterator[str]:
         )
 
 
-def _path(folder: Path, model: str, condition: Condition, run: store.Run) -> Path:
-    """A file of another run is never replaced: a quick trial must not cost a full run's results."""
+def _file_name(model: str, condition: stimuli.Condition) -> str:
     name = re.sub(r"[^\w.]+", "-", model).strip("-.")[-100:]
     rendering = "visual-composite" if condition.layout == "composite" else condition.rendering
-    for number in count(1):
-        suffix = f"__{number}" if number > 1 else ""
-        path = folder / f"{name}__{rendering}__{condition.prompting}{suffix}.jsonl"
-        writer = store.last_run_written_to(run.database, path.resolve())
-        if not path.exists() or (writer and writer.key == run.key) or _holds(path, run):
-            break
-    return path
+    return f"{name}__{rendering}__{condition.prompting}.jsonl"
 
 
-def _holds(path: Path, run: store.Run) -> bool:
-    """True after a kill between writing the file and noting that it was written."""
-    return path.read_bytes().splitlines() == [
-        line.encode() for line in store.Joiner(None).lines(run)
-    ]
+def _unlabelled(runs: list[store.Run]) -> int:
+    """Say which runs the judge left unfinished, and return how many analogies that is."""
+    total = 0
+    for run in runs:
+        if causes := [row["label_error"] for row in results_of(run) if "label_error" in row]:
+            advice = f"`spatial label {run.id}` tries them again"
+            summary.say([f"{len(causes):,} analogies have no label ({causes[0]}); {advice}."])
+        total += len(causes)
+    return total

@@ -14,7 +14,7 @@ from a3e.evals import spatial as study
 from a3e.stimuli import open_text
 from a3e.stimuli import spatial as stimuli
 
-from ._spatial_inputs import tables_named
+from ._spatial_files import tables_named
 
 
 def print_scores(inputs: Sequence[str], options: Mapping[str, Any]) -> None:

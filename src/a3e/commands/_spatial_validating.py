@@ -10,15 +10,15 @@ import click
 from a3e import graphs
 from a3e.errors import A3EError, RowError
 from a3e.evals import pages
-from a3e.graphs.spatial import validity_pipeline
 from a3e.models import LanguageModel
-from a3e.nodes.spatial import ENDINGS
+from a3e.nodes import spatial as steps
 from a3e.schema import Item
 from a3e.settings import Settings
 from a3e.stimuli import spatial as stimuli
 
 from . import SOME_FAILED
-from ._spatial_asking import Study, results_of
+from ._spatial_asking import Study
+from ._spatial_files import results_of
 
 _TEXT_RENDERINGS = stimuli.RENDERINGS[:2]
 
@@ -53,14 +53,18 @@ async def _arrows(study: Study, model: LanguageModel) -> list[Item]:
 
 
 async def _endings(study: Study, model: LanguageModel, verbs: list[str]) -> list[Item]:
-    endings = list(dict.fromkeys(filter(None, map(str.strip, study.options["endings"])))) or ENDINGS
+    endings = (
+        list(dict.fromkeys(filter(None, map(str.strip, study.options["endings"])))) or steps.ENDINGS
+    )
     trials = [
         trial | {"ending": ending}
         for ending in endings
         for condition in (stimuli.Condition(each, "regular") for each in _TEXT_RENDERINGS)
         for trial in stimuli.trials(condition, verbs, study.options["orders"])
     ]
-    run = await study.carry_out(validity_pipeline(*study.asker(model, "regular")), trials)
+    run = await study.carry_out(
+        graphs.spatial.validity_pipeline(*study.asker(model, "regular")), trials
+    )
     results = results_of(run)
     return [{"model": model.chat.name, "ending": each} | _means(results, each) for each in endings]
 

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from a3e.stimuli.spatial import LAYOUTS, ORDERS, PROMPTINGS, RENDERINGS
+from a3e.stimuli import spatial as stimuli
 
 from ._job import run_job
 from ._options import (
@@ -57,30 +57,30 @@ def command() -> None:
 @click.option(
     "--rendering",
     "renderings",
-    type=click.Choice(RENDERINGS),
+    type=click.Choice(stimuli.RENDERINGS),
     multiple=True,
-    default=RENDERINGS[:2],
+    default=stimuli.RENDERINGS[:2],
 )
 @click.option(
     "--prompting",
     "promptings",
-    type=click.Choice(PROMPTINGS),
+    type=click.Choice(stimuli.PROMPTINGS),
     multiple=True,
-    default=PROMPTINGS[:2],
+    default=stimuli.PROMPTINGS[:2],
 )
 @click.option(
     "--layout",
     "layouts",
-    type=click.Choice(LAYOUTS),
+    type=click.Choice(stimuli.LAYOUTS),
     multiple=True,
-    default=LAYOUTS[:1],
+    default=stimuli.LAYOUTS[:1],
     help="Whether a visual run sends four pictures or one.",
 )
 @_verbs_option
 @click.option(
     "--orders",
-    type=click.IntRange(1, len(ORDERS)),
-    default=len(ORDERS),
+    type=click.IntRange(1, len(stimuli.ORDERS)),
+    default=len(stimuli.ORDERS),
     help="Option orders for each verb. Multiples of 4 are balanced.",
 )
 @click.option(
@@ -111,9 +111,17 @@ def run(**options: Any) -> None:
 @click.argument("check", type=click.Choice(("endings", "arrows")), default="endings")
 @_model_options
 @click.option("--ending", "endings", multiple=True, help="[default: the paper's nine]")
-@click.option("--layout", "layouts", type=click.Choice(LAYOUTS), multiple=True, default=LAYOUTS)
+@click.option(
+    "--layout",
+    "layouts",
+    type=click.Choice(stimuli.LAYOUTS),
+    multiple=True,
+    default=stimuli.LAYOUTS,
+)
 @_verbs_option
-@click.option("--orders", type=click.IntRange(1, len(ORDERS)), default=1, help="Option orders.")
+@click.option(
+    "--orders", type=click.IntRange(1, len(stimuli.ORDERS)), default=1, help="Option orders."
+)
 @_json_option
 @job_options
 def validate(**options: Any) -> None:

@@ -1,0 +1,135 @@
+"""Models in this process. Tiny random networks show that batching changes no answer."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+from a3e.errors import A3EError, RowError
+from a3e.models import Request
+from a3e.models.local import LocalChat
+from a3e.models.local_padded import PaddedDecoder
+from a3e.models.local_tree import TreeDecoder
+from a3e.settings import Settings
+from a3e.stimuli.spatial import picture
+
+TEMPLATE = "{% for m in messages %}<{{ m.role }}>{{ m.content }}\n{% endfor %}"
+TEMPLATE += "{{ '>' * add_generation_prompt }}"
+SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "vocab_size": 257}
+SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 200}
+SIZES |= {"initializer_range": 0.5, "eos_token_id": 256}
+CONFIGS = {
+    TreeDecoder: transformers.LlamaConfig(**SIZES),
+    PaddedDecoder: transformers.MistralConfig(**SIZES, sliding_window=16),
+}
+
+
+def saved_model(folder, config, template=TEMPLATE):
+    alphabet = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "<end>"]
+    core = Tokenizer(models.BPE({piece: number for number, piece in enumerate(alphabet)}, []))
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, eos_token="<end>", chat_template=template
+    ).save_pretrained(folder)
+    torch.manual_seed(0)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return str(folder)
+
+
+def load(name):
+    return asyncio.run(LocalChat.load(name, Settings()))
+
+
+@pytest.fixture(params=CONFIGS, ids=lambda decoder: decoder.__name__)
+def chat(request, tmp_path):
+    chat = load(saved_model(tmp_path / "model", CONFIGS[request.param]))
+    assert type(chat._decoder) is request.param
+    return chat
+
+
+def asking(content, **fields):
+    return Request(messages=[{"role": "user", "content": content}], **{"max_tokens": 6} | fields)
+
+
+def answers(chat, requests):
+    async def ask():
+        return await asyncio.gather(*map(chat.complete, requests))
+
+    return asyncio.run(ask())
+
+
+def alone(chat, text, limit):
+    tokenizer = chat._model.tokenizer
+    prompt = torch.tensor([tokenizer.encode(text)])
+    tokens = chat._model.network.generate(prompt, max_new_tokens=limit, do_sample=False)
+    return tokenizer.decode(tokens[0, prompt.shape[1] :], skip_special_tokens=True)
+
+
+def test_a_batch_gives_what_generate_gives_one_prompt_at_a_time(chat):
+    # More than the tree holds at once, with shared starts, repeats and unequal limits.
+    texts = [f"A shared start, {n % 3} then {'long ' * (n % 7)}{n % 20}" for n in range(40)]
+    requests = [asking(text, max_tokens=2 + n % 9) for n, text in enumerate(texts)]
+    wanted = [alone(chat, f"<user>{text}\n>", 2 + n % 9) for n, text in enumerate(texts)]
+    assert [reply.text for reply in answers(chat, requests)] == wanted
+    assert len(set(wanted)) > 20
+
+
+def test_a_sample_depends_on_its_seed_and_not_on_its_batch(chat):
+    requests = [asking("Hello", temperature=2.0, sample=number) for number in range(3)]
+    together = [reply.text for reply in answers(chat, requests)]
+    assert together == [answers(chat, [request])[0].text for request in requests]
+    assert len(set(together)) == 3
+
+
+def test_a_candidates_probability_is_the_product_over_its_tokens(chat):
+    (reply,) = answers(chat, [asking("Which?", prefill="pick:", candidates=(" up", "↑"))])
+    start = "<user>Which?\n<assistant>pick:"
+    for candidate, found in zip((" up", "↑"), reply.probabilities, strict=True):
+        tokens = torch.tensor(chat._model.tokenizer.encode(start + candidate))
+        shares = chat._model.network(tokens[None]).logits[0, :-1].softmax(-1)
+        steps = shares.gather(1, tokens[1:, None])[len(start) - 1 :]
+        assert found == pytest.approx(steps.prod().item(), rel=1e-3, abs=0)
+
+
+def test_a_model_without_a_chat_template_continues_plain_text(tmp_path):
+    chat = load(saved_model(tmp_path / "base", CONFIGS[TreeDecoder], template=None))
+    assert answers(chat, [asking("Which?", prefill="A:")])[0].text == alone(chat, "Which?\nA:", 6)
+
+
+def test_only_its_own_row_fails_for_a_long_prompt_or_an_image(chat):
+    image = {"type": "image_url", "image_url": {"url": picture("up")}}
+    for content, message in (("word " * 50, "too long"), ([image], "takes no images")):
+        with pytest.raises(RowError, match=message):
+            answers(chat, [asking(content)])
+    assert answers(chat, [asking("Short")])[0].cut_off
+
+
+def test_a_json_reply_is_started_on_its_first_key(chat):
+    request = replace(asking("Judge"), schema={"properties": {"reason": {}, "verdict": {}}})
+    assert answers(chat, [request])[0].text.startswith('{"reason":')
+
+
+def test_new_weights_in_a_folder_are_a_new_identity(tmp_path):
+    first = load(saved_model(tmp_path / "model", CONFIGS[TreeDecoder])).identity
+    assert load(first["name"]).identity == first
+    assert load(saved_model(tmp_path / "model", CONFIGS[PaddedDecoder])).identity != first
+
+
+def test_a_models_own_code_is_never_run(tmp_path):
+    (tmp_path / "own.py").write_text("open('ran', 'w')")
+    (tmp_path / "config.json").write_text(
+        '{"model_type": "own", "auto_map": {"AutoConfig": "own.C"}}'
+    )
+    with pytest.raises(A3EError, match="code of its own"):
+        load(str(tmp_path))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_an_unknown_model_without_a_network_is_explained(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(A3EError, match=r"cannot be downloaded.*--base-url"):
+        load("nobody/nothing")
