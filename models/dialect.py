@@ -106,6 +106,10 @@ def _first_tokens(logprobs: Any) -> dict[str, float] | None:
     return None
 
 
+def _count(tokens: object) -> int | None:
+    return tokens if isinstance(tokens, int) else None
+
+
 def read_completion(completion: Any) -> Reply:
     """Raise ValueError for anything that is not a chat completion."""
     try:
@@ -117,10 +121,10 @@ def read_completion(completion: Any) -> Reply:
             content = "".join(part["text"] for part in content if part.get("type") == "text")
         return Reply(
             text=content,
-            cut_off=choice.get("finish_reason") == "length",
+            cut_off=choice.get("finish_reason") in ("length", "content_filter", "abort", "error"),
             model=completion.get("model"),
-            prompt_tokens=usage.get("prompt_tokens"),
-            completion_tokens=usage.get("completion_tokens"),
+            prompt_tokens=_count(usage.get("prompt_tokens")),
+            completion_tokens=_count(usage.get("completion_tokens")),
             first_tokens=_first_tokens(choice.get("logprobs") or {}),
         )
     except (LookupError, TypeError, AttributeError) as error:

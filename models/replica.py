@@ -16,6 +16,7 @@ from .chat import Reply
 
 CONNECT_SECONDS = 5
 _LISTING_SECONDS = 10
+_SHORTEST_SECRET = 6
 _FIRST_WAIT, _LONGEST_WAIT = 0.05, 10.0
 
 
@@ -58,7 +59,8 @@ class Replica:
             response = Response(0, f"no answer within {seconds:g} s", timed_out=True)
         finally:
             self.in_flight -= 1
-        if self._key and response.status != 200:
+        # A placeholder such as `x` is no secret, and masking it would garble the message.
+        if self._key and len(self._key) >= _SHORTEST_SECRET and response.status != 200:
             response = response._replace(text=response.text.replace(self._key, "[key]"))
         if response.status in (401, 403):
             # Some servers echo a part of the key in their message, so it is left out.

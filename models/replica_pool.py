@@ -26,7 +26,7 @@ class ReplicaPool:
         self.replicas = replicas
         self.identity: dict[str, Any] = {}
         self._settings = settings
-        self._failing_since: float | None = None
+        self._last_answer = 0.0
 
     async def identify(self, name: str | None) -> None:
         """Learn which model is served. A replica that is down is checked when it comes back."""
@@ -43,12 +43,15 @@ class ReplicaPool:
     async def post(self, path: str, body: dict[str, Any], probe: Callable[[], object]) -> Response:
         """A completion or a refusal. `probe` makes a tiny request that any working server takes."""
         faults = strikes = 0
+        failing_since = 0.0
         while True:
             replica = await self._next_replica()
             response = await self._try(replica, path, body, self._settings.timeout)
             if not response.is_passing_fault:
                 return response
             faults += 1
+            silence = self._settings.timeout if response.timed_out else 0
+            failing_since = failing_since or time.monotonic() - silence
             if response.status != 429 and (response.timed_out or faults >= _FAULTS_BEFORE_PROBING):
                 if await self._answers(replica, path, probe()):
                     strikes += _STRIKES_FOR_TIMEOUT if response.timed_out else 1
@@ -56,14 +59,17 @@ class ReplicaPool:
                     raise RowError(
                         f"the server answers other requests but not this one: {response}"
                     )
-            self._pause_if_hopeless(replica, response)
+            self._pause_if_hopeless(replica, response, failing_since)
 
     async def _next_replica(self) -> Replica:
         while True:
             now = time.monotonic()
             if ready := [replica for replica in self.replicas if replica.resting_until <= now]:
                 return min(ready, key=lambda replica: replica.in_flight)
-            await asyncio.sleep(min(replica.resting_until for replica in self.replicas) - now)
+            wait = min(replica.resting_until for replica in self.replicas) - now
+            if wait > _LONGEST_RETRY_AFTER:
+                raise PausedError(f"The server asks for a wait of {wait / 60:.0f} minutes.")
+            await asyncio.sleep(wait)
 
     async def _try(self, replica: Replica, path: str, body: object, seconds: float) -> Response:
         try:
@@ -74,13 +80,12 @@ class ReplicaPool:
             response = Response(0, str(error))
         if response.is_passing_fault:
             replica.rest(response.retry_after)
-            self._failing_since = self._failing_since or time.monotonic()
             if response.status == 0:
                 # What comes back at this address may be another model.
                 replica.identity = None
         else:
             replica.recover()
-            self._failing_since = None
+            self._last_answer = time.monotonic()
         return response
 
     async def _answers(self, replica: Replica, path: str, probe: object) -> bool:
@@ -88,13 +93,10 @@ class ReplicaPool:
         seconds = min(self._settings.timeout, _PROBE_SECONDS)
         return not (await self._try(replica, path, probe, seconds)).is_passing_fault
 
-    def _pause_if_hopeless(self, replica: Replica, response: Response) -> None:
-        now = time.monotonic()
+    def _pause_if_hopeless(self, replica: Replica, response: Response, since: float) -> None:
         if "insufficient_quota" in response.text:
             raise PausedError(f"The account at {replica.url} is out of credit.")
-        if (wait := min(each.resting_until for each in self.replicas) - now) > _LONGEST_RETRY_AFTER:
-            raise PausedError(f"{replica.url} asks for a wait of {wait / 60:.0f} minutes.")
-        if self._failing_since and now - self._failing_since > self._settings.patience:
+        if time.monotonic() - max(since, self._last_answer) > self._settings.patience:
             advice = " Raise --timeout or lower --concurrency." if response.timed_out else ""
             raise PausedError(f"{replica.url} has stopped answering ({response}).{advice}")
 

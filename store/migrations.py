@@ -27,6 +27,7 @@ def m001_first_format(db: Database) -> None:
         | dict.fromkeys(("place", "error", "body"), str),
         pk=("run", "position"),
     ).create_index(["run", "ok"])
+    db.create_table("outputs", {"path": str, "run": int}, pk="path")
     db.create_table(
         "results",
         {"id": int, "key": str, "job": int, "ok": int, "usage": str, "body": str},

@@ -55,6 +55,16 @@ class Run:
             (*values, time.time(), self.id),
         )
 
+    @property
+    def folder(self) -> Path:
+        """Where the command was given, which its relative paths start from."""
+        return self.database.path.parent / str(self.rerun.get("folder", ""))
+
+    def wrote(self, output: Path) -> None:
+        path = str(output.resolve())
+        self.database.execute("REPLACE INTO outputs (path, run) VALUES (?, ?)", (path, self.id))
+        self.update(output=path)
+
     def current_state(self) -> str:
         """The stored state, except that a killed run could not record its end."""
         if self.state != "running":
@@ -120,7 +130,7 @@ def find_run(database: Database, number: int | None = None) -> Run:
 
 
 def last_run_written_to(database: Database, output: Path) -> Run | None:
-    found = _select(database, "WHERE output = ? ORDER BY active DESC LIMIT 1", str(output))
+    found = _select(database, "WHERE id = (SELECT run FROM outputs WHERE path = ?)", str(output))
     return found[0] if found else None
 
 

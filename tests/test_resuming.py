@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import signal
 import sqlite3
 from pathlib import Path
@@ -58,7 +59,9 @@ def test_every_kind_of_stop_repeats_only_the_calls_in_flight(server, rows):
         a3e("resume", "--base-url", elsewhere.url)
     assert_whole(rows)
     assert len(server.requests) + len(elsewhere.requests) == 3 * len(rows) + 4 * 4
-    assert sorted(map(str, Path().iterdir())) == ["a3e.db", OUTPUT.name, "pairs.jsonl"]
+    # A killed process's host marker is cleared only once it has been silent for a while.
+    left = sorted(path.name for path in Path().iterdir() if "-host-" not in path.name)
+    assert left == ["a3e.db", OUTPUT.name, "pairs.jsonl"]
     assert sqlite3.connect("a3e.db").execute("SELECT * FROM checkpoints").fetchall() == []
 
 
@@ -132,6 +135,14 @@ def test_a_run_resumes_without_its_stdin_or_its_file(server, rows):
     Path("pairs.jsonl").unlink()
     a3e("resume")
     assert_whole(rows)
+
+
+def test_a_copied_folder_resumes_in_its_new_place(server, rows, tmp_path_factory):
+    stop_after(server, 40, signal.SIGKILL, "annotate", "pairs.jsonl")
+    copy = shutil.copytree(Path.cwd(), tmp_path_factory.mktemp("elsewhere") / "copy")
+    a3e("resume", cwd=copy)
+    assert_whole(rows, copy / OUTPUT)
+    assert not OUTPUT.exists()
 
 
 def test_the_default_output_never_replaces_other_results(server, rows):

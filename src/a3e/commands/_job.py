@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import json
+import os
 import shlex
 import signal
 import sys
@@ -50,9 +51,9 @@ def command_line(context: click.Context, database: Path, *words: object) -> str:
 async def _as_job(
     context: click.Context, settings: Settings, work: Callable[[graphs.Workspace], Awaitable[int]]
 ) -> int:
-    rerun = _rerun(context)
-    lasting = {name: value for name, value in rerun["parameters"].items() if name not in TRANSIENT}
     path = settings.db or DEFAULT_DATABASE
+    rerun = _rerun(context, path.resolve().parent)
+    lasting = {name: value for name, value in rerun["parameters"].items() if name not in TRANSIENT}
     if not path.exists():
         _load_sqlite_utils_without_pandas()
     with store.open_database(path) as database:
@@ -83,14 +84,19 @@ def _load_sqlite_utils_without_pandas() -> None:
             del sys.modules["pandas"]
 
 
-def _rerun(context: click.Context) -> dict[str, Any]:
+def _rerun(context: click.Context, database_folder: Path) -> dict[str, Any]:
     command: list[str] = []
     inner = context
     while inner.parent:
         command.insert(0, str(inner.info_name))
         inner = inner.parent
     parameters = json.loads(to_json(context.params))
-    return {"command": command, "parameters": parameters, "folder": str(Path.cwd())}
+    # A folder that holds its database can be moved or copied, and its runs go on there.
+    here = Path.cwd()
+    folder = (
+        os.path.relpath(here, database_folder) if database_folder.is_relative_to(here) else here
+    )
+    return {"command": command, "parameters": parameters, "folder": str(folder)}
 
 
 def _run_until_signalled(work: Coroutine[Any, Any, int]) -> NoReturn:

@@ -28,7 +28,7 @@ def check_outputs(source: Path, settings: Settings, *outputs: Path | None) -> No
 
 def write_run(run: store.Run, lines: store.Lines, path: Path) -> None:
     store.write_rows(lines, path, run.schema)
-    run.update(output=str(path.resolve()))
+    run.wrote(path)
     click.echo(f"Wrote {path}", err=True)
 
 
@@ -48,7 +48,7 @@ def _is_free_for(path: Path, run: store.Run) -> bool:
     if not path.exists():
         return True
     if (writer := store.last_run_written_to(run.database, path.resolve())) is None:
-        return _annotators_in(path) == {run.name}
+        return _annotators_in(path) <= {run.name}
     return _origin(writer) == _origin(run) and _annotators_in(path) <= _annotators_of(writer)
 
 

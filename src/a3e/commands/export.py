@@ -19,7 +19,7 @@ def command(run: int | None, output: Path, partial: bool, db: Path) -> None:
         found = store.find_run(database, run)
         if not partial and (found.rows.count_states()["pending"] or not found.read):
             raise A3EError(f"Run {found.id} is unfinished. Resume it, or add --partial.")
-        source = Path(found.rerun.get("folder", ""), found.input or "")
+        source = found.folder / (found.input or "")
         store.check_output(output, protect=[source, db])
         joiner = store.Joiner(found.field)
         store.write_rows(lambda: joiner.lines(found), output, found.schema)

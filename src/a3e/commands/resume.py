@@ -26,7 +26,7 @@ def command(context: click.Context, /, run: int | None, **options: Any) -> None:
     context.meta["resuming"] = found.id
     changes = _changes(context, found.rerun["parameters"]) | {"db": database.path}
     with suppress(OSError):  # If the folder has gone, relative paths may still hold from here.
-        os.chdir(found.rerun["folder"])
+        os.chdir(found.folder)
     inner = _context_of(found.rerun["command"], context.find_root())
     parameters = found.rerun["parameters"] | changes
     for parameter in inner.command.params:
