@@ -7,7 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -70,6 +70,8 @@ class BatchRound:
 
     def take_in(self, path: Path) -> Counter[str]:
         """Store a file of results, and count what its lines were."""
+        if path.is_file() and not path.stat().st_size:
+            return Counter(errors=0)  # The error file of a batch that went well.
         with self.cache.database.transaction():
             counts = Counter(map(self._take, read_records(path, _RESULT_COLUMNS)))
         if counts.keys() == {"unusable"}:
@@ -84,7 +86,7 @@ class BatchRound:
             return "already stored"
         body = response.get("body") if isinstance(response, dict) else None
         try:
-            reply = _checked(read_completion(body))
+            reply = _countable(read_completion(body))
         except ValueError:
             self._add_error(key, record.fields.get("id"), record.fields.get("error") or response)
             return "errors"
@@ -126,10 +128,11 @@ def _errors_key(key: str) -> str:
     return digest(key, "batch errors")
 
 
-def _checked(reply: Reply) -> Reply:
-    if not all(isinstance(n, int | None) for n in (reply.prompt_tokens, reply.completion_tokens)):
-        raise ValueError("the token counts are not numbers")
-    return reply
+def _countable(reply: Reply) -> Reply:
+    """Odd token counts are no reason to lose a reply that was paid for."""
+    if isinstance(reply.prompt_tokens, int) and isinstance(reply.completion_tokens, int):
+        return reply
+    return replace(reply, prompt_tokens=None, completion_tokens=None)
 
 
 def _cause(error: object) -> str:

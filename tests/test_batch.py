@@ -46,7 +46,8 @@ def test_two_rounds_give_what_a_server_gives(pairs, server):
     paused = a3e(*ANNOTATE, status=75)
     assert "wrote 6 requests" in paused.stderr and "failed" not in paused.stderr
     sent = run_batch()
-    a3e(*ANNOTATE, *RESULTS, status=75)
+    Path("errors.jsonl").touch()
+    a3e(*ANNOTATE, *RESULTS, "--batch-in", "errors.jsonl", status=75)
     assert not Path("pairs.annotated.jsonl").exists()
     sent += run_batch()
     assert "63 in, 27 out" in a3e(*ANNOTATE, *RESULTS).stderr

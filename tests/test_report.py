@@ -51,15 +51,16 @@ def test_a_run_is_shown_with_its_scores_and_linked_sentences(server, open_page):
 def test_filters_search_and_paging(open_page):
     rows = [annotated(pair, needs_review=pair["id"] in ("007", "008")) for pair in marked_pairs(45)]
     rows[8]["gold"] = "Anomaly"
+    rows[44]["annotation"]["confidence"] = "NaN"
     write_jsonl("one.jsonl", rows)
     write_jsonl("two.jsonl", [annotated(marked_pair(30), label="Anomaly", annotator="other")])
-    a3e("report", "one.jsonl", "two.jsonl")
+    assert "cannot be read: 1." in a3e("report", "one.jsonl", "two.jsonl").stderr
     page = open_page("one.report.html")
 
     page.click("#next")
     assert (shown(page)[0], page.inner_text("#count")) == ("020", "21–40 of 45")
     page.check("#disagreement")
-    assert shown(page) == ["008", "030"]
+    assert shown(page) == ["008", "030", "044"]
     page.check("#review")
     assert shown(page) == ["008"]
     page.uncheck("#disagreement")

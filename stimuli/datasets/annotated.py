@@ -11,6 +11,7 @@ from a3e.errors import A3EError, RowError
 from a3e.schema import Annotation, Label
 
 _PREFIX = "annotation."
+_ROUNDING = 1e-3
 _JSON_CELLS = ("probabilities", "entities", "mapping")
 
 
@@ -50,4 +51,8 @@ def _checked(fields: dict[str, Any]) -> Annotation | None:
         cause = fields.get("error", "the annotation has no label")
         return Annotation(status="failed", annotator=fields["annotator"], error=cause)
     label = Label.parse(str(fields["label"]))
-    return Annotation.model_validate(fields | label.judgements._asdict() | {"label": label})
+    annotation = Annotation.model_validate(fields | label.judgements._asdict() | {"label": label})
+    for chance in (annotation.confidence or 0, *(annotation.probabilities or {}).values()):
+        if not 0 <= chance <= 1 + _ROUNDING:
+            raise ValueError(f"{chance} is not a probability")
+    return annotation

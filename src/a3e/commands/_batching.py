@@ -81,12 +81,13 @@ def usable_items(source: graphs.Source) -> Iterator[Item]:
 
 def _paused(waiting: Mapping[str, set[str]], requests: Path | None) -> PausedError:
     (model, keys), *others = waiting.items()
+    asked = f"{len(keys):,} request{'s' * (len(keys) > 1)} to {model}"
     meta = click.get_current_context().meta
     if not requests:
         meta["resume_hint"] = "repeat the command with --batch-out FILE to write them."
-        return PausedError(f"{len(keys):,} requests to {model} have no reply yet.")
+        return PausedError(f"there is no reply yet to {asked}.")
     meta["resume_hint"] = (
         "run the batch, then repeat the command with --batch-in for its results and any error file."
     )
     later = f" Those to {', '.join(name for name, _ in others)} come later." if others else ""
-    return PausedError(f"wrote {len(keys):,} requests to {model} in {requests}.{later}")
+    return PausedError(f"wrote {asked} in {requests}.{later}")

@@ -42,10 +42,17 @@ def write_report(names: Sequence[str], options: Options) -> None:
     scored = not view.blind and any(case.gold is not None for case in cases)
     scores = labelling.score_entries(cases, entries, view.seed, dataset) if scored else []
     notes = [note for source in sources for note in source.notes]
+    notes += filter(None, map(_failure_note, sources))
     notes += labelling.score_notes(cases, scores, dataset)
     title = ", ".join(source.name for source in sources)
     pages.write_page(output, labelling.report_page(title, cases, entries, scores, notes, view))
     click.echo("\n".join([*notes, f"Wrote {output}"]), err=True)
+
+
+def _failure_note(source: _Source) -> str | None:
+    if failed := source.census["failed"]:
+        return f"Rows of {source.name} whose annotation failed or cannot be read: {failed:,}."
+    return None
 
 
 def _joined(sources: Sequence[_Source]) -> tuple[list[labelling.Case], list[labelling.Entry]]:
@@ -71,7 +78,7 @@ def _read_run(run: store.Run, view: labelling.View, options: Options) -> _Source
     name, given = f"run {run.id}", run.rerun.get("parameters", {})
     inherited = {key: given[key] for key in _AS_IN_THE_RUN if given.get(key)}
     if "embedded" in inherited:
-        inherited["embedded"] = Path(run.rerun["folder"], inherited["embedded"])
+        inherited["embedded"] = run.folder / inherited["embedded"]
     options = {**options, **{key: v for key, v in inherited.items() if not options.get(key)}}
     lines = enumerate(store.Joiner(run.field).lines(run), 1)
     records = (Record(f"row {number}", json.loads(line), line) for number, line in lines)
