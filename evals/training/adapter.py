@@ -18,7 +18,7 @@ from .families import Lesson
 RANK = 16
 FIRST_LAYER = 5
 _LESSONS_PER_PASS, _PASSES_PER_STEP, _WARM_UP_STEPS = 2, 4, 10
-_LOSS_WEIGHTS = torch.tensor([0.3, 0.5, 1.0])
+_LOSS_WEIGHTS = torch.tensor([0.5, 0.5, 1.0])
 """For entities, events and causes: the first two are easy and must not crowd out the third."""
 
 
@@ -61,7 +61,7 @@ def tune_adapter(lessons: Sequence[Lesson], random: Random) -> dict[str, Tensor]
 
 def _steps(lessons: Sequence[Lesson], random: Random) -> list[list[list[Example]]]:
     """A pass holds lessons of like length, to spare padding; a step mixes passes at random."""
-    ordered = sorted(filter(None, lessons), key=_length)
+    ordered = sorted(lessons, key=_length)
     starts = range(0, len(ordered), _LESSONS_PER_PASS)
     passes = [
         [e for lesson in ordered[at : at + _LESSONS_PER_PASS] for e in lesson] for at in starts

@@ -6,8 +6,9 @@ from pathlib import Path
 from random import Random
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from a3e.errors import A3EError
 from a3e.schema import Pair
 
 from .examples import Example, Truth
@@ -27,7 +28,6 @@ class Story(BaseModel):
 
 class Family(BaseModel):
     family: int
-    change: str
     stories: list[Story]
 
     @property
@@ -58,4 +58,12 @@ class Family(BaseModel):
 
 
 def read_families(path: Path) -> list[Family]:
-    return [Family.model_validate_json(line) for line in path.read_bytes().splitlines()]
+    try:
+        return [Family.model_validate_json(line) for line in path.read_bytes().splitlines()]
+    except ValidationError as error:
+        raise A3EError(f"{path} has a line that is not a family: {error}") from None
+
+
+def first_families(families: list[Family], count: int | None) -> list[Family]:
+    """The held-out ones all stay, so that every point of a learning curve has the same test."""
+    return [each for each in families if count is None or each.family <= count or each.held_out]

@@ -28,27 +28,27 @@ class Standing(NamedTuple):
 
 class Fitted(NamedTuple):
     saved: embedded.Saved
-    before: Standing
-    after: Standing
-    bases: int
-    seen_before: int
-    """Pairs that the starting model had learnt from; they count in neither standing."""
+    standings: dict[str, Standing]
+    """Before and after; empty where too few pairs are new to the starting model."""
+    scored: int
+    """Pairs that the starting model had learnt from are fitted to, but never scored."""
 
 
 def fit(examples: Sequence[Example], start: embedded.Saved) -> Fitted:
+    _check(examples)
     hashes = [embedded.pair_hash(example.pair) for example in examples]
-    new = [row for row, each in enumerate(hashes) if each not in start.trained]
-    _check([examples[row] for row in new], len(examples) - len(new))
     data, old = Observed.by(embedded.shipped_model(), examples), embedded.Heads.of(start)
+    heads, trained = _adapt(old, data), start.trained.union(hashes)
+    new = [row for row, each in enumerate(hashes) if each not in start.trained]
+    if len(new) < FEWEST_PAIRS:
+        return Fitted(heads.saved(trained, start.adapter), {}, 0)
     scored, logits = data.only(new), cross_fitted(partial(_adapt, old), data)[new]
-    heads = _adapt(old, data)._replace(sure_from=_threshold(old, scored, logits))
-    return Fitted(
-        heads.saved(start.trained.union(hashes), start.adapter),
-        standing(scored, old.logits(scored.inputs), old.sure_from),
-        standing(scored, logits, heads.sure_from),
-        bases=len({example.group for example in scored.examples}),
-        seen_before=len(examples) - len(new),
-    )
+    heads = heads._replace(sure_from=_threshold(old, scored, logits))
+    standings = {
+        "before": standing(scored, old.logits(scored.inputs), old.sure_from),
+        "after": standing(scored, logits, heads.sure_from),
+    }
+    return Fitted(heads.saved(trained, start.adapter), standings, len(new))
 
 
 def standing(data: Observed, logits: Tensor, threshold: float) -> Standing:
@@ -58,13 +58,12 @@ def standing(data: Observed, logits: Tensor, threshold: float) -> Standing:
     return Standing(float(right.float().mean()), len(sure) / len(right), sure_accuracy)
 
 
-def _check(examples: Sequence[Example], seen_before: int) -> None:
+def _check(examples: Sequence[Example]) -> None:
     bases = len({example.group for example in examples})
     if len(examples) < FEWEST_PAIRS or bases < FOLDS:
-        besides = f", besides {seen_before:,} that the model has learnt from" * bool(seen_before)
         raise A3EError(
             f"Fitting needs at least {FEWEST_PAIRS} labelled pairs with {FOLDS} different base "
-            f"stories; found {len(examples):,} with {bases:,}{besides}."
+            f"stories; found {len(examples):,} with {bases:,}."
         )
     if len({example.truth for example in examples}) < 2:
         raise A3EError("All pairs have the same label. Fitting needs at least two different ones.")

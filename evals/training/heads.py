@@ -15,6 +15,8 @@ SURE_ACCURACY = 0.9
 FOLDS = 5
 _STANDARD_ERRORS = 1.645
 _FEW_INPUTS_PENALTY = 4.0
+_RESCALING_PENALTIES = torch.tensor([20.0, 1.0])
+"""On the factor's logarithm and on the shift: one easy source must not make the model bold."""
 
 Trainer = Callable[[Observed], embedded.Heads]
 
@@ -36,11 +38,18 @@ def refit(start: embedded.Heads, data: Observed, state_penalty: float = inf) -> 
     return start._replace(weights=start.weights + weights, bias=start.bias + bias)
 
 
-def temper(heads: embedded.Heads, data: Observed) -> embedded.Heads:
-    """Soften each judgement until its confidence fits `data`. None is ever made bolder."""
+def rescale(heads: embedded.Heads, data: Observed) -> embedded.Heads:
+    """Platt scaling: a factor and a shift for each judgement, so that confidence fits `data`."""
     logits = heads.logits(data.inputs)
-    scale = _minimise(lambda scale: data.loss(logits * scale), torch.ones(3)).clamp(max=1)
-    return heads._replace(weights=heads.weights * scale, bias=heads.bias * scale)
+
+    def objective(change: Tensor) -> Tensor:
+        penalty = (change.square().T @ _RESCALING_PENALTIES).sum() / (2 * len(logits))
+        return data.loss(logits * change[0].exp() + change[1]) + penalty
+
+    factor, shift = _minimise(objective, torch.zeros(2, 3))
+    return heads._replace(
+        weights=heads.weights * factor.exp(), bias=heads.bias * factor.exp() + shift
+    )
 
 
 def cross_fitted(train: Trainer, data: Observed, folds: int = FOLDS) -> Tensor:

@@ -60,3 +60,11 @@ def _label(record: stimuli.Record, gold_column: str | None) -> tuple[datasets.Go
     if annotation.label is None:
         raise RowError("its annotation failed")
     return annotation.label, f"annotations by {annotation.annotator}"
+
+
+def read_left_out(path: Path) -> list[Example]:
+    """A file of the corpus, in which a bad row is a fault rather than something to pass over."""
+    labelled = read_labelled(path, stimuli.pair_columns(), None)
+    if labelled.skipped:
+        raise A3EError(f"{path}, {': '.join(labelled.skipped[0])}")
+    return labelled.examples

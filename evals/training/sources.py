@@ -4,24 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
-from pathlib import Path
 from random import Random
 
-from a3e import stimuli
-from a3e.errors import A3EError, RowError
 from a3e.jsontext import digest
 
-from .examples import Example, Truth
+from .examples import Example
 from .families import Family, Lesson
 
-_KINDS = {
-    "analogy": Truth(None, True, True),
-    "target": Truth(None, True, True),
-    "distractor": Truth(None, True, False),
-    "noun": Truth(None, False, False),
-    "random": Truth(None, False, False),
-}
-"""What the `kind` of a ParallelPARC or StoryAnalogy row says. Neither rates entities."""
 _HELD_OUT_SHARE = 0.3
 _HELD_OUT_PAIRS_PER_FAMILY = 10
 
@@ -31,8 +20,16 @@ class Sources:
     families: list[Family]
     public: dict[str, list[Example]]
 
-    def lessons(self, random: Random) -> Iterator[Lesson]:
-        """One round: every story of the corpus with new partners, and every public row."""
+    def lessons(self, pairs: int, random: Random) -> Iterator[Lesson]:
+        """Shuffled rounds, until they have held this many pairs."""
+        while pairs > 0 and (lessons := list(filter(None, self._round(random)))):
+            for lesson in random.sample(lessons, len(lessons)):
+                if pairs > 0:
+                    yield lesson
+                pairs -= len(lesson)
+
+    def _round(self, random: Random) -> Iterator[Lesson]:
+        """Every story of the corpus with new partners, and every public row."""
         for family in self.families:
             if not family.held_out:
                 yield from family.lessons(random)
@@ -54,29 +51,6 @@ class Sources:
             yield from examples
 
 
-def read_public(path: Path, leave_out: frozenset[str] = frozenset()) -> list[Example]:
-    """Rows with `base`, `target`, `kind` and `group`, but for the groups in `leave_out`."""
-    columns = stimuli.Columns((("base", "target", "kind", "group"),))
-    examples = []
-    for record in stimuli.read_records(path, columns):
-        try:
-            examples.append(_example(record, columns))
-        except RowError as error:
-            raise A3EError(f"{path}, {record.place}: {record.error or error}") from None
-    return [example for example in examples if example.group not in leave_out]
-
-
-def read_groups(path: Path) -> frozenset[str]:
-    columns = stimuli.Columns((("group",),))
-    return frozenset(str(each.fields.get("group")) for each in stimuli.read_records(path, columns))
-
-
-def _example(record: stimuli.Record, columns: stimuli.Columns) -> Example:
-    *_, kind, group = (str(record.fields[name]) for name in columns.require(record.fields))
-    if kind not in _KINDS:
-        raise RowError(f"the kind {kind!r} is not one of {', '.join(_KINDS)}")
-    return Example(stimuli.pair_in(record.fields, stimuli.pair_columns()), _KINDS[kind], group)
-
-
 def _is_held_out(example: Example) -> bool:
-    return int(digest(example.group)[:8], 16) < _HELD_OUT_SHARE * 16**8
+    """A public row's group is eight hexadecimal digits of a hash."""
+    return int(example.group, 16) < _HELD_OUT_SHARE * 16**8

@@ -42,10 +42,13 @@ def command(file: Path, output: Path, as_json: bool, **options: Any) -> None:
     start = embedded.read_saved(options["embedded"])
     columns = stimuli.pair_columns(options["base_column"], options["target_column"])
     labelled = training.read_labelled(file, columns, options["gold_column"])
-    click.echo("\n".join(_reading_lines(labelled)), err=True)
+    for line in _reading_lines(labelled):
+        click.echo(line, err=True)
     fitted = training.fit(labelled.examples, start)
     fitted.saved.write(output)
-    click.echo(_as_json(labelled, fitted) if as_json else "\n".join(_result_lines(fitted)))
+    click.echo(
+        _as_json(labelled, fitted) if as_json else "\n".join(_result_lines(labelled, fitted))
+    )
     click.echo(f"Wrote {output}. Use it with --embedded {shlex.quote(str(output))}", err=True)
     sys.exit(SOME_FAILED if labelled.skipped else 0)
 
@@ -58,14 +61,18 @@ def _reading_lines(labelled: training.Labelled) -> Iterator[str]:
         yield from (f"  {place}: {cause}" for place, cause in labelled.skipped[:_SKIPPED_SHOWN])
 
 
-def _result_lines(fitted: training.Fitted) -> Iterator[str]:
-    yield f"Cross-validated accuracy, split by base story ({fitted.bases:,} of them):"
-    yield f"  before  {_standing(fitted.before)}"
-    yield f"  after   {_standing(fitted.after)}"
-    if fitted.seen_before:
-        yield f"{fitted.seen_before:,} pairs that the model had learnt from are not scored."
-    if fitted.after.accuracy <= fitted.before.accuracy:
-        yield "Fitting gained nothing on these labels; the model that it started from is as good."
+def _result_lines(labelled: training.Labelled, fitted: training.Fitted) -> Iterator[str]:
+    if not fitted.standings:
+        yield "Accuracy is not measured: the model had learnt from all or nearly all these pairs."
+        return
+    yield f"Accuracy on {fitted.scored:,} pairs, cross-validated and split by base story:"
+    yield from (f"  {when:<8}{_standing(each)}" for when, each in fitted.standings.items())
+    if seen := len(labelled.examples) - fitted.scored:
+        yield f"{seen:,} more pairs are not scored, because the model had learnt from them."
+    if any(origin.startswith("annotations by embedded") for origin in labelled.origins):
+        yield "Labels that the embedded model gave itself flatter both figures, unless checked."
+    if fitted.standings["after"].accuracy <= fitted.standings["before"].accuracy:
+        yield "Fitting did not raise the accuracy on these labels."
 
 
 def _standing(standing: training.Standing) -> str:
@@ -79,5 +86,5 @@ def _standing(standing: training.Standing) -> str:
 
 def _as_json(labelled: training.Labelled, fitted: training.Fitted) -> str:
     counts = {"pairs": len(labelled.examples), "skipped": len(labelled.skipped)}
-    standings = {"before": fitted.before._asdict(), "after": fitted.after._asdict()}
-    return json.dumps(counts | standings | {"bases": fitted.bases, "unscored": fitted.seen_before})
+    standings = {when: each._asdict() for when, each in fitted.standings.items()}
+    return json.dumps(counts | {"scored": fitted.scored, "before": None, "after": None} | standings)
