@@ -31,6 +31,10 @@ class Pipeline:
     def fingerprint(self) -> str:
         return digest(version("a3e"), self.name, self.recipe)
 
+    def key(self, item: Item) -> str:
+        """What the item's result is stored under."""
+        return digest(self.fingerprint, item)
+
 
 def pace_for(concurrency: int) -> dict[str, int]:
     """Enough batches at once that a server never idles while some wait for a straggler."""

@@ -28,7 +28,7 @@ class Runner:
     async def process(self, items: list[Item], thread_prefix: str = "") -> list[Outcome]:
         """One outcome for each item, in order. An item that comes with an `error` just fails."""
         priority.set(next(self._batches))
-        keys = [digest(self.pipeline.fingerprint, item) for item in items]
+        keys = list(map(self.pipeline.key, items))
         outcomes = self._cache.results(keys) if self._cache else {}
         if new := {key: item for key, item in zip(keys, items, strict=True) if key not in outcomes}:
             thread = thread_prefix + digest(list(new))

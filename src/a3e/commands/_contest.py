@@ -81,7 +81,7 @@ async def _timed_run(
 ) -> store.Run:
     """A run's time tells the method's speed only if none of its work came from the store."""
     assert workspace.cache
-    keys = (digest(pipeline.fingerprint, item) for item in usable_items(source))
+    keys = map(pipeline.key, usable_items(source))
     reused, before = workspace.cache.results(keys), workspace.spent()["calls"]
     run = await run_with_progress(workspace, pipeline, source)
     if not reused and workspace.spent()["calls"] - before >= run.rows.usage()["calls"]:
