@@ -1,6 +1,7 @@
 """Finding a Hugging Face model in a folder, the cache or the hub, and loading it."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ def _load(name: str, *, local_files_only: bool) -> Loaded:
     reader: Any = transformers.AutoProcessor if sees else transformers.AutoTokenizer
     front = reader.from_pretrained(name, **source)
     network = kind.from_pretrained(name, **source, **_placement())
+    _multiply_with_onednn(network.requires_grad_(False))
     revision = _revision(name)
     if sees:
         return Loaded(network, front.tokenizer, front, revision)
@@ -81,6 +83,20 @@ def _placement() -> dict[str, Any]:
         return {"dtype": "auto", "device_map": "auto"}
     # In half precision an answer would depend on which prompts share its batch.
     return {"dtype": torch.float32}
+
+
+def _multiply_with_onednn(network: Any) -> None:
+    """Torch leaves float32 products to MKL, which takes twice as long on AMD processors."""
+    on_x86 = network.device.type == "cpu" and "AVX" in torch.backends.cpu.get_cpu_capability()
+    if not (on_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
+        return
+    for layer in network.modules():
+        if type(layer) is torch.nn.Linear:
+            layer.forward = partial(_linear, layer)  # type: ignore[method-assign]
+
+
+def _linear(layer: torch.nn.Linear, values: torch.Tensor) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(values, layer.weight, layer.bias, "none", [], "")
 
 
 def _revision(name: str) -> str:

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections import deque
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,9 +18,13 @@ _IMAGES_REMEMBERED = 64
 class PaddedDecoder:
     def __init__(self, model: Loaded) -> None:
         self.active: list[Draft] = []
-        self._model = model
-        model.tokenizer.padding_side = "left"
-        model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
+        # Padding changes a tokenizer's state, and the original is in use on another thread.
+        tokenizer, processor = deepcopy((model.tokenizer, model.processor))
+        tokenizer.padding_side = "left"
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        if processor:
+            processor.tokenizer = tokenizer
+        self._model = replace(model, tokenizer=tokenizer, processor=processor)
 
     def step(self, waiting: deque[Draft]) -> None:
         """Finish one batch. A processor takes images for all of its prompts or for none."""

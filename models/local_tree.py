@@ -14,7 +14,7 @@ from transformers import DynamicCache, DynamicLayer
 
 from .local_drafts import Draft
 
-_NEW_TOKENS_A_STEP = 768
+_NEW_TOKENS_A_STEP = 256
 # Every token attends to the whole cache. Past this many slots for each unit of the model's width,
 # that costs more than batching saves.
 _SLOTS_PER_WIDTH = 8

@@ -40,8 +40,8 @@ def cells(run, expected):
 @needs_shared
 def test_the_recorded_runs_give_the_published_figures():
     expected = json.loads((DATA / "expected.json").read_text())
-    labels = [path for path in (DATA / "analogy_labels").iterdir() if "annotator" not in path.name]
-    runs = json.loads(a3e("spatial", "score", DATA / "responses", *labels, "--json").stdout)
+    labels = DATA / "analogy_labels"
+    runs = json.loads(a3e("spatial", "score", DATA / "responses", labels, "--json").stdout)
     close = []
     for run in runs:
         key = f"{run['model']}__{run['rendering']}"

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import combinations
 from statistics import fmean, pstdev
 from typing import Any
@@ -11,6 +12,7 @@ from a3e.stimuli import spatial as stimuli
 from .measures import Shares, compare, shares_of
 
 _TENTHS_OF_A_PERCENT = 1000
+_OLDEST = 130
 
 
 def human_sets(answers: list[stimuli.Answer]) -> dict[str, Shares]:
@@ -59,7 +61,7 @@ def human_scores(
 def _demographics(answers: list[stimuli.Answer]) -> dict[str, Any]:
     people = list({each.participant: each.traits for each in answers if each.participant}.values())
     said = {trait: [each.get(trait) or "not given" for each in people] for trait in stimuli.TRAITS}
-    ages = [int(age) for age in said["age"] if age.isdecimal() and len(age) <= 3]
+    ages = list(filter(None, map(_years, said["age"])))
     said["age"] = [_decade(age) for age in said["age"]]
     return {
         "participants": len(people),
@@ -68,5 +70,13 @@ def _demographics(answers: list[stimuli.Answer]) -> dict[str, Any]:
     }
 
 
+def _years(age: str) -> float | None:
+    with suppress(ValueError):
+        return float(age) if 0 < float(age) < _OLDEST else None
+    return None
+
+
 def _decade(age: str) -> str:
-    return f"{age[:-1]}0-{age[:-1]}9" if age.isdecimal() else age
+    """A form's own bands, such as 18-24, stay as they are."""
+    years = _years(age)
+    return f"{years // 10 * 10:.0f}-{years // 10 * 10 + 9:.0f}" if years else age

@@ -1,5 +1,6 @@
 """Sorting the files to be scored into runs, labels and people's answers."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,10 @@ from a3e.errors import A3EError, RowError
 from a3e.nodes import spatial as steps
 from a3e.schema import Item
 from a3e.stimuli import spatial as stimuli
+
+log = logging.getLogger("a3e")
+
+_RESULTS = {"response", "label"}
 
 Labels = dict[str, Counter[str]]
 """For each verb, how many of its analogies are of each type."""
@@ -63,13 +68,13 @@ def gather(
     for table in tables:
         if _is_reference(table):
             material.add_human_labels(table)
-            continue
-        if _is_of_people(table):
-            material.answers += stimuli.answers_in(table, verbs)
-        elif not table.columns & {"response", "label"}:
-            raise A3EError(f"{table.name} holds no responses, labels or choices to score.")
-        if table.columns & {"response", "label"}:
-            runs += _runs_in(table, first_try)
+        elif _is_of_raters(table):
+            log.warning(
+                "Leaving out %s, which has labels but no verbs: see `spatial kappa`.", table.name
+            )
+        else:
+            material.answers += stimuli.answers_in(table, verbs) if _is_of_people(table) else []
+            runs += _runs_in(table, first_try) if table.columns & _RESULTS else []
     material.runs, material.answers = _merged(runs), _once_each(material.answers)
     return material
 
@@ -96,10 +101,13 @@ def _is_reference(table: stimuli.Table) -> bool:
     return "label" in table.columns and all(row.get("source") == "human" for _, row in table.rows)
 
 
+def _is_of_raters(table: stimuli.Table) -> bool:
+    return "verb" not in table.columns and any(map(stimuli.label_named, table.rows[0][1].values()))
+
+
 def _is_of_people(table: stimuli.Table) -> bool:
-    if "verb" not in table.columns:
-        return not table.columns & {"response", "label"}
-    return "response" not in table.columns and bool(table.columns & {"choice", "choice_letter"})
+    has_choices = table.columns & {"choice", "choice_letter"}
+    return "response" not in table.columns and bool(has_choices or "label" not in table.columns)
 
 
 def _has_failed(row: Item) -> bool:

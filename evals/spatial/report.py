@@ -64,12 +64,18 @@ def report_page(scores: Scores, sections: Sections) -> str:
 
 
 def warnings_about(scores: Scores) -> Iterator[str]:
+    known = set().union(*scores.sets.values())
     for run in scores.runs:
         name, check = f"{run['name']} ({run['rendering']}, {run['prompting']})", run["arrow_check"]
         if check and not check["passed"]:
             yield (
                 f"{name} cannot see the arrows: it found {check['correct']} of {check['asked']} in "
                 "the check. Its choices say nothing about its sense of direction."
+            )
+        if unknown := [verb for verb in run["valid_counts"] if verb not in known]:
+            yield (
+                f"{name} has {len(unknown)} verbs, such as {unknown[0]!r}, about which no people "
+                "were asked. The comparisons leave them out; `spatial survey` can collect answers."
             )
         if run["failed"]:
             yield f"{name} lacks {run['failed']} answers, because the requests failed. Resume it."

@@ -20,7 +20,7 @@ from a3e.nodes import spatial as steps
 from a3e.prompts import Prompts
 from a3e.schema import Item
 
-_MAIN = "from a3e.commands import main; main()"
+_MAIN = "from a3e.commands import main; main(prog_name='a3e')"
 
 
 @click.command()

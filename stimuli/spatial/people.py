@@ -35,7 +35,7 @@ def answers_in(table: Table, verbs: Sequence[str] = ()) -> list[Answer]:
         except RowError as error:
             raise table.fault(place, error) from None
     if not answers:
-        raise A3EError(f"{table.name} holds no choices.")
+        raise A3EError(f"{table.name} holds no responses, labels or choices.")
     return answers
 
 

@@ -10,6 +10,7 @@ from ..records import Columns
 from .norms import norms
 
 MAX_VERB_CHARACTERS = 200
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLUMN = Columns((("verb",),), "A plain list, one verb a line, goes in a .txt file.")
 _LOOKS_LIKE_A_PATH = re.compile(r"[/\\]|\.(txt|csv|tsv|jsonl?|xlsx|parquet)$", re.IGNORECASE)
 
@@ -56,7 +57,7 @@ def _read(path: Path) -> list[str]:
 
 def _checked(text: str) -> str:
     verb = verb_named(text)
-    if len(verb) > MAX_VERB_CHARACTERS or not verb.isprintable():
+    if len(verb) > MAX_VERB_CHARACTERS or _UNPRINTABLE.search(verb):
         raise A3EError(
             f"{verb[:40]!r} cannot be a verb, which is up to {MAX_VERB_CHARACTERS} printable "
             "characters."
