@@ -22,7 +22,10 @@ async def annotate_file(
     options: Mapping[str, Any],
 ) -> int:
     columns = stimuli.pair_columns(options["base_column"], options["target_column"])
-    source = graphs.pair_source(workspace, file, columns)
+    source, namesake = graphs.pair_source(workspace, file, columns), file
+    if options["shard"]:
+        shard = graphs.cluster.Shard.parse(options["shard"])
+        source, namesake = shard.of(source, columns), shard.own(file)
     output = output or (STANDARD_STREAM if file == STANDARD_STREAM or file.is_fifo() else None)
     check_outputs(file, settings, output)
     begin_round(workspace, options, file, output)
@@ -41,6 +44,7 @@ async def annotate_file(
     summary.say(summary.failure_lines(run))
     summary.say(summary.token_lines(run, workspace))
     if output != STANDARD_STREAM:
-        write_run(run, lambda: joiner.lines(run), output or default_output(file, "annotated", run))
+        output = output or default_output(namesake, "annotated", run)
+        write_run(run, lambda: joiner.lines(run), output)
     summary.say(summary.renaming_lines(joiner))
     return summary.exit_status(run)
