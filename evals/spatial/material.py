@@ -91,8 +91,8 @@ def analogy_rows(table: stimuli.Table, verbs: Sequence[str] = ()) -> list[Item]:
     elif "verb" not in table.columns and any("choice" in name for name in table.columns):
         people = (answer._asdict() for answer in stimuli.answers_in(table, verbs))
         rows = [answer.pop("traits") | answer for answer in people]
-    if not any("analogy" in row for row in rows):
-        raise A3EError(f"{table.name} holds no analogies: only analogy prompting asks for them.")
+    if not any(row.get("analogy") for row in rows):
+        raise A3EError(f"{table.name} holds no analogies. Of responses, only analogy runs do.")
     stale = ("label", "labelled_by", "status", "error")
     return [{name: value for name, value in row.items() if name not in stale} for row in rows]
 
