@@ -138,6 +138,10 @@ def test_a_rerun_redoes_only_failed_rows_and_changed_shards(server):
     assert [skipped for _, skipped in annotate_here(server)] == [False, True]
     last = read_jsonl("shards.annotated/0.jsonl")[-1]
     assert (last["raw"], last["annotation"]["status"]) == ("{oops", "failed")
+    whole = read_jsonl("shards.annotated/0.jsonl")
+    write_jsonl("shards.annotated/0.jsonl", whole[1:])
+    annotate_here(server)
+    assert read_jsonl("shards.annotated/0.jsonl") == whole
     with pytest.raises(A3EError, match="another model or other settings"):
         annotate_here(server, votes=3)
 

@@ -83,7 +83,7 @@ def test_copies_refusals_and_misses_go_back_with_what_failed(server):
         if "Links to change" in prompt:
             return f"Here is the story:\n\n[True Analogy] {OTHER}"
         if "far shorter" in prompt:
-            return f"[False Analogy] {OTHER}"
+            return f"[False Analogy] {OTHER} Snow fell."
         return "I cannot." if "repeats the wording" in prompt else BASES[0]["base"].upper()
 
     def script(body):
@@ -104,9 +104,10 @@ def test_copies_refusals_and_misses_go_back_with_what_failed(server):
     ]
     repair = [prompt_of(body) for body in server.requests if wanted_in(body)][-1]
     assert "breaks the rule for: causes." in repair
-    [link] = [line for line in repair.splitlines() if line.startswith("- base")]
-    assert "Mara feared" in link
-    assert "dissimilar" in link
+    broken, unmatched = [line for line in repair.splitlines() if line.startswith("- base")]
+    assert "Mara feared" in broken
+    assert "dissimilar" in broken
+    assert unmatched == '- base none, yours "Snow fell.": irrelevant, "no counterpart"'
 
 
 def test_near_duplicates_are_dropped_in_the_files_and_in_an_export(server):

@@ -16,7 +16,8 @@ from a3e.errors import A3EError, PausedError
 from a3e.settings import Settings
 
 from .files import ShardFile
-from .worker import Receipt, ShardFileError, ShardWorker, WorkOrder
+from .receipts import Receipt
+from .worker import ShardFileError, ShardWorker, WorkOrder
 
 log = logging.getLogger("a3e")
 
@@ -36,24 +37,27 @@ def annotate_on_ray(
                 shard.receipt.unlink(missing_ok=True)
         size, gpus = plan_workers(ray.cluster_resources(), order.settings, len(shards), workers)
         log.warning("Ray: %d shard(s), %d worker(s)%s", len(shards), size, " on GPUs" * gpus)
-        each = replace(order.settings, concurrency=max(1, order.settings.concurrency // size))
-        # Only the numbers go through Ray Data. Rows would have to fit one Arrow schema.
-        numbers = ray.data.from_items(list(range(len(shards))), override_num_blocks=len(shards))
-        reports = numbers.map(
-            _Actor,
-            fn_constructor_args=(replace(order, settings=each), shards),
-            # Below its full size the pool still works, as it must after the loss of a node.
-            compute=ray.data.ActorPoolStrategy(
-                min_size=1, max_size=size, initial_size=size, max_tasks_in_flight_per_actor=1
-            ),
-            num_cpus=1,
-            num_gpus=gpus,
-        )
-        for report in reports.iter_rows():
+        for report in _reports(ray, shards, order, size, gpus).iter_rows():
             done = pickle.loads(report["done"])
             if isinstance(done, Exception) and not isinstance(done, ShardFileError):
                 raise done
             yield shards[report["item"]], done
+
+
+def _reports(
+    ray: ModuleType, shards: Sequence[ShardFile], order: WorkOrder, size: int, gpus: int
+) -> Any:
+    each = replace(order.settings, concurrency=max(1, order.settings.concurrency // size))
+    # Below its full size the pool still works, as it must after the loss of a node.
+    pool = ray.data.ActorPoolStrategy(
+        min_size=1, max_size=size, initial_size=size, max_tasks_in_flight_per_actor=1
+    )
+    # Only the numbers go through Ray Data. Rows would have to fit one Arrow schema.
+    numbers = ray.data.from_items(list(range(len(shards))), override_num_blocks=len(shards))
+    arguments = (replace(order, settings=each), shards)
+    return numbers.map(
+        _Actor, fn_constructor_args=arguments, compute=pool, num_cpus=1, num_gpus=gpus
+    )
 
 
 def plan_workers(

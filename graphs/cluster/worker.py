@@ -12,8 +12,6 @@ from itertools import repeat
 from pathlib import Path
 from typing import IO
 
-from pydantic import BaseModel
-
 from a3e import stimuli, store
 from a3e.errors import A3EError
 from a3e.jsontext import to_json
@@ -27,6 +25,7 @@ from ..runs import Source, pair_source
 from ..streams import in_batches, overlapped
 from ..workspace import Workspace
 from .files import ShardFile
+from .receipts import Receipt, sign_for, valid_receipt
 
 _CONNECTION = ("A3E_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL")
 
@@ -52,29 +51,6 @@ class WorkOrder:
             os.chdir(self.folder)
 
 
-class Receipt(BaseModel):
-    """Written after a shard's output. It says what that was made from, and what it holds."""
-
-    annotator: str
-    fingerprint: str
-    recipe: Item
-    input_digest: str | None
-    columns: tuple[tuple[str, ...], ...]
-    labels: dict[str, int] = {}
-    need_review: int = 0
-    failed: int = 0
-    first_error: str | None = None
-    renamed: list[str] = []
-    usage: dict[str, int] = {}
-
-    def count(self, result: Item) -> None:
-        if result["label"]:
-            self.labels[result["label"]] = self.labels.get(result["label"], 0) + 1
-        self.need_review += result["needs_review"]
-        self.failed += result["status"] == "failed"
-        self.first_error = self.first_error or result["error"]
-
-
 class ShardFileError(A3EError):
     """One shard cannot be read, and the others can go on."""
 
@@ -94,7 +70,7 @@ class ShardWorker:
         except A3EError as error:
             raise ShardFileError(str(error)) from error
         receipt = self._blank_receipt(source)
-        earlier = _valid_receipt(shard, receipt)
+        earlier = valid_receipt(shard, receipt)
         if earlier and not earlier.failed:
             return earlier, True
         receipt.usage = earlier.usage if earlier else {}
@@ -146,21 +122,6 @@ def _blaming_file(source: Source) -> Iterator[Record]:
         raise ShardFileError(str(error)) from error
 
 
-def _valid_receipt(shard: ShardFile, ours: Receipt) -> Receipt | None:
-    try:
-        theirs = Receipt.model_validate_json(shard.receipt.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
-    if not shard.output.exists():
-        return None
-    if (theirs.fingerprint, theirs.columns) != (ours.fingerprint, ours.columns):
-        raise A3EError(
-            f"{shard.output} was made with another model or other settings ({theirs.annotator}). "
-            "Choose another folder with -o, or add --fresh to replace it."
-        )
-    return theirs if theirs.input_digest == ours.input_digest else None
-
-
 def _good_annotations(output: Path) -> Iterator[Item | None]:
     """For each row of an earlier output, its annotation unless that failed; then None for ever."""
     for record in stimuli.read_records(output, stimuli.Columns((("annotation",),))):
@@ -178,5 +139,4 @@ def _publish(shard: ShardFile, spool: IO[str], source: Source, receipt: Receipt)
     for path in (shard.output, shard.receipt):
         path.parent.mkdir(parents=True, exist_ok=True)
     store.write_rows(lines, shard.output, source.schema)
-    with store.replacing(shard.receipt) as draft:
-        draft.write_text(to_json(receipt.model_dump()), "utf-8")
+    sign_for(shard, receipt)
