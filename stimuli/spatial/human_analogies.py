@@ -21,7 +21,9 @@ SOURCE = PinnedFile(
 
 def human_analogies(path: Path | None = None) -> Table:
     """From the authors' text file or any label file. The authors' labels are GPT-4o's."""
-    path = path or SOURCE.fetch("Or name a copy: as the FILE of `label`, else with --human-analogies.")
+    path = path or SOURCE.fetch(
+        "Or name a copy: as the FILE of `label`, else with --human-analogies."
+    )
     if path.suffix.lower() != ".txt":
         return read_table(path)
     table = Table(str(path), [])
