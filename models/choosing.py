@@ -20,7 +20,9 @@ async def connect(settings: Settings) -> ChatModel:
     if settings.base_urls:
         key = settings.api_key or os.environ.get(settings.key_variable)
         name = model and model.removeprefix("openai:")
-        return await Endpoint.connect(settings.base_urls, name, key, settings.key_variable, settings)
+        return await Endpoint.connect(
+            settings.base_urls, name, key, settings.key_variable, settings
+        )
     if not model:
         raise A3EError("This needs a language model. Name one with --model or --base-url.")
     if model.startswith("openai:"):

@@ -99,7 +99,8 @@ def _find_header(source: _Lines, columns: Columns) -> tuple[Header, str]:
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 header = Header(cells)
                 if columns.find(header.names):
-                    return header, delimiter
+                    # A lone column has no delimiter, so its commas are only text.
+                    return header, delimiter if len(cells) > 1 else "\t"
                 tried.append(header)
     raise A3EError(columns.not_found(likeliest_titles(tried)) if tried else "there are no rows.")
 

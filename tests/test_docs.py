@@ -19,6 +19,7 @@ from a3e.evals.diagrams import draw_all
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run: .+? -->\n)?```(sh|python)\n((?s:.*?))```")
+REACHES_OUT = re.compile(r"https?://(?!127\.0\.0\.1:)|openai:|--dataset|\b(ray|pip|vllm|sbatch)\b")
 
 
 def examples_in(page):
@@ -35,7 +36,7 @@ def test_the_examples_run(page, server):
     for language, program in (("sh", ["bash", "-euc"]), ("python", [sys.executable, "-c"])):
         code = "\n".join(code for kind, code in examples_in(page) if kind == language)
         code = re.sub(r"http://(127\.0\.0\.1|localhost):8000/v1", server.url, code)
-        assert not re.search(r"https?://(?!127\.0\.0\.1:)", code)
+        assert not REACHES_OUT.search(code), "mark this example as not run"
         done = subprocess.run([*program, code], env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 

@@ -17,7 +17,7 @@ from support import SHARED, a3e, marked_pair, needs_shared, read_jsonl
 
 from a3e import A3EError
 from a3e.errors import RowError
-from a3e.stimuli import pair_columns, pair_in, read_records
+from a3e.stimuli import Columns, pair_columns, pair_in, read_records
 from a3e.store import Joiner, write_rows
 
 ROWS = [
@@ -128,6 +128,8 @@ def test_a_stray_quote_or_comma_costs_only_its_own_row():
     ]
     (record,) = read("a.tsv", 'base\ttarget\n"Go," she said.\tHe went.\n')
     assert record.fields["base"] == '"Go," she said.'
+    records = read("a.csv", 'story\nOne, two.\n"Three, four."\n', Columns((("story",),)))
+    assert [record.fields["story"] for record in records] == ["One, two.", "Three, four."]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ missing, so a row that merely waits is never stored as failed, nor settled on ha
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from a3e import graphs, models, store
-from a3e.errors import A3EError, PausedError, RowError
+from a3e.errors import A3EError, PausedError
 from a3e.schema import Item
 
 from ._summary import say
@@ -73,10 +73,8 @@ async def _rehearse(
 def usable_items(source: graphs.Source) -> Iterator[Item]:
     if source.digest is None:
         raise A3EError("Batch rounds read the input again each time. Give a file, not a pipe.")
-    for record in source.records:
-        with suppress(RowError):
-            if not record.error:
-                yield source.prepare(record.fields)
+    items = (source.item(record.place, record.error, record.text) for record in source.records)
+    return (item for item in items if "error" not in item)
 
 
 def _paused(waiting: Mapping[str, set[str]], requests: Path | None) -> PausedError:
