@@ -10,6 +10,8 @@ install: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit("a3e needs Python 3.11 or later." if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
 	$(INSTALL) .
+	@# Without this, a clone called a3e hides the package from scripts that lie beside it.
+	@echo "$(CURDIR)/src" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/a3e-src.pth"
 	@touch $@
 
 .venv/installed-dev: .venv/installed

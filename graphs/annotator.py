@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 from a3e import nodes, stimuli
-from a3e.errors import RowError
+from a3e.errors import A3EError, RowError
 from a3e.schema import Annotation, Fate, Item, Label, Pair
 from a3e.settings import Settings
 
@@ -213,6 +213,8 @@ class Annotator:
     async def _results(
         self, rows: Iterable[Row] | AsyncIterable[Row], wanted: frozenset[Label]
     ) -> AsyncGenerator[list[tuple[Row, Item]]]:
+        if isinstance(rows, str | bytes | Path | Mapping):
+            raise A3EError(f"Give an iterable of rows, not one {type(rows).__name__}.")
         engine = self._engine()
         pipeline = await engine.pipeline(wanted)
 
@@ -245,6 +247,6 @@ def _kept(decision: Decision[Any], left_out: Counter[Fate]) -> bool:
     if decision.outcome in ("failed", "undecided"):
         left_out[decision.outcome] += 1
         if str(count := left_out[decision.outcome]).rstrip("0") == "1":
-            message = "filter has left out %d %s row(s), the last: %s. `decide` yields them too."
+            message = "filter has left out %d %s row(s), which `decide` would yield. The last: %s"
             log.warning(message, count, decision.outcome, decision.reason)
     return decision.outcome == "kept"

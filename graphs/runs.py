@@ -18,7 +18,15 @@ from a3e.errors import A3EError, RowError
 from a3e.jsontext import digest
 from a3e.schema import Item
 from a3e.stimuli import Record
-from a3e.store import STANDARD_STREAM, Checkpointer, Outcome, PendingRow, Run, open_run
+from a3e.store import (
+    STANDARD_STREAM,
+    Checkpointer,
+    Outcome,
+    PendingRow,
+    Run,
+    note_waiting,
+    open_run,
+)
 
 from .pipeline import Pipeline
 from .runner import Runner
@@ -104,6 +112,8 @@ async def carry_out(
         first = await anext(arriving)
     with open_run(database, job, key, pipeline.name) as run:
         _describe(run, workspace, pipeline, source, field)
+        note_waiting(database, job, None)
+        spent_before = workspace.spent()
         if streams:
             batches = _store_as_they_come(run, first, arriving)
         else:
@@ -113,7 +123,8 @@ async def carry_out(
         watcher.began(run)
         await _work(run, Runner(pipeline, workspace.cache, checkpointer), batches, source, watcher)
         checkpointer.delete_threads(f"{run.id}:")
-        if workspace.spent():
+        workspace.spent_on[run.id] = workspace.spent() - spent_before
+        if workspace.spent_on[run.id]:
             observed = {chat.name: chat.observations() for chat in workspace.chats.values()}
             run.update(record=run.record | {"observed": observed})
     return run

@@ -22,6 +22,8 @@ class Workspace:
     """The open models, by role and the name that the user gave, either of which may be empty."""
     batch: models.BatchRound | None = None
     """Set where requests go through batch files instead of to a model."""
+    spent_on: dict[int, Counter[str]] = field(default_factory=dict)
+    """What this process has paid for each run."""
     _askers: list[models.LanguageModel] = field(default_factory=list)
     _open: dict[tuple[str, tuple[str, ...]], models.ChatModel] = field(default_factory=dict)
 

@@ -19,6 +19,11 @@ def starts_array(text: str) -> bool:
     return bool(re.match(r"\s*\[\s*[{\]]", text))
 
 
+def starts_columns_or_wrapper(text: str) -> bool:
+    """An indented object, or the object of columns that pandas writes by default."""
+    return text.strip() == "{" or bool(re.match(r'\{"[^"]*":\{"0":', text))
+
+
 def read_json_lines(lines: Iterable[str]) -> Iterator[Record]:
     for number, line in enumerate(lines, 1):
         place = f"line {number}"

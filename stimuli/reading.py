@@ -10,7 +10,7 @@ import chardet
 from a3e.errors import A3EError
 from a3e.store import STANDARD_STREAM
 
-from .json_files import read_json_array, read_json_lines, starts_array
+from .json_files import read_json_array, read_json_lines, starts_array, starts_columns_or_wrapper
 from .records import MAX_ROW_CHARACTERS, Columns, Record
 from .tables import read_delimited
 
@@ -78,6 +78,13 @@ def _read_text(path: Path, columns: Columns) -> Iterator[Record]:
             if line.strip() not in ("", "["):
                 break
         opening, suffix = "".join(head), path.suffix.lower()
+        if opening.startswith(("PK\x03\x04", "PAR1\x15")):
+            raise A3EError("this is a workbook or Parquet. Give a file named .xlsx or .parquet.")
+        if starts_columns_or_wrapper(opening):
+            raise A3EError(
+                "this is one JSON object, not rows. Save an array of rows, or a row a line "
+                '(in pandas: to_json(orient="records")).'
+            )
         if starts_array(opening):
             yield from read_json_array(opening, file)
         elif suffix in (".jsonl", ".ndjson", ".json") or opening.lstrip().startswith("{"):

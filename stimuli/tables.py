@@ -102,7 +102,9 @@ def _find_header(source: _Lines, columns: Columns) -> tuple[Header, str]:
                     # A lone column has no delimiter, so its commas are only text.
                     return header, delimiter if len(cells) > 1 else "\t"
                 tried.append(header)
-    raise A3EError(columns.not_found(likeliest_titles(tried)) if tried else "there are no rows.")
+    if not tried:
+        raise A3EError("there are no rows.")
+    raise A3EError(f"{columns.not_found(likeliest_titles(tried))} A table needs a header row.")
 
 
 def likeliest_titles(rows: Iterable[Header]) -> list[str]:

@@ -1,5 +1,6 @@
 """Reading Excel workbooks."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
@@ -41,17 +42,21 @@ def _load(path: Path) -> openpyxl.Workbook:
 
 def _read_sheets(workbook: openpyxl.Workbook, columns: Columns) -> Iterator[Record]:
     tried: list[Header] = []
-    found = False
+    found, skipped = False, []
     for sheet in workbook.worksheets:
-        rows = _rows(sheet)
+        rows, before = _rows(sheet), len(tried)
         for _, cells in islice(rows, ROWS_TO_FIND_HEADER):
             tried.append(Header(cells))
             if columns.find(tried[-1].names):
                 found = True
                 yield from _records(sheet.title, cells, rows)
                 break
+        else:
+            skipped += [sheet.title] * bool(likeliest_titles(tried[before:]))
     if not found:
         raise A3EError(columns.not_found(likeliest_titles(tried)))
+    for title in skipped:
+        logging.getLogger("a3e").warning("The sheet %r lacks the columns, and is left out.", title)
 
 
 def _rows(sheet: Any) -> _SheetRows:

@@ -6,11 +6,15 @@ from .database import explaining_errors as explaining_errors
 from .database import open_database as open_database
 from .files import STANDARD_STREAM as STANDARD_STREAM
 from .files import check_destination as check_destination
+from .files import check_folder as check_folder
 from .files import replacing as replacing
 from .jobs import Job as Job
+from .jobs import command_folder as command_folder
 from .jobs import finish_job as finish_job
 from .jobs import load_job as load_job
+from .jobs import note_waiting as note_waiting
 from .jobs import start_job as start_job
+from .jobs import waiting_command as waiting_command
 from .joining import Joiner as Joiner
 from .parquet import ANNOTATION_TYPE as ANNOTATION_TYPE
 from .rows import PendingRow as PendingRow

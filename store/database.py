@@ -1,5 +1,6 @@
 """Opening the database, and refusing one that is not safe to use."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -35,7 +36,12 @@ def open_database(path: Path, *, create: bool = True) -> Iterator[Database]:
     if not create and not path.exists():
         raise A3EError(f"There is no database at {path}. Name the right one with --db.")
     real = path.resolve()
-    with on_one_host(real), explaining_errors(path), closing(_connect(real)) as database:
+    is_archived = not create and not os.access(real.parent, os.W_OK)
+    with (
+        on_one_host(real),
+        explaining_errors(path),
+        closing(_connect(real, is_archived)) as database,
+    ):
         _prepare(database)
         yield database
 
@@ -48,8 +54,13 @@ def explaining_errors(path: Path | None) -> Iterator[None]:
         raise _explained(error, path) from error
 
 
-def _connect(path: Path) -> Database:
-    database = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, factory=Database)
+def _connect(path: Path, is_archived: bool) -> Database:
+    # In a read-only folder SQLite cannot make its log, so it is told that a closed file needs none.
+    is_closed = is_archived and not Path(f"{path}-wal").exists()
+    address = f"{path.as_uri()}?immutable={int(is_closed)}"
+    database = sqlite3.connect(
+        address, BUSY_SECONDS, isolation_level=None, factory=Database, uri=True
+    )
     database.path = path
     return database
 

@@ -47,10 +47,15 @@ def check_destination(path: Path, *, protect: Iterable[Path | None] = ()) -> Non
         both_exist = path.exists() and other.exists()
         if path.resolve() == other.resolve() or (both_exist and path.samefile(other)):
             raise A3EError(f"Writing {path} would replace {other}. Choose another name.")
-    folder = path.resolve().parent
     if path.exists() and not path.is_file():
         raise A3EError(f"Cannot write {path}: it exists and is not a plain file.")
+    check_folder(path.resolve().parent)
+
+
+def check_folder(folder: Path) -> None:
     if not folder.is_dir():
-        raise A3EError(f"Cannot write {path}: the folder {folder} does not exist.")
+        raise A3EError(f"Cannot write in {folder}: the folder does not exist.")
     if not os.access(folder, os.W_OK):
-        raise A3EError(f"Cannot write {path}: the folder is read-only. Choose another with -o.")
+        raise A3EError(
+            f"Cannot write in {folder}: the folder is read-only. Choose another with -o."
+        )

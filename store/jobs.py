@@ -1,6 +1,10 @@
 """A job is one command line, over all its resumptions. It may hold several runs."""
 
-from typing import NamedTuple
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from a3e.jsontext import to_json
 
 from .database import Database
 
@@ -37,4 +41,22 @@ def load_job(database: Database, number: int) -> Job:
 
 
 def finish_job(database: Database, job: Job) -> None:
-    database.execute("UPDATE jobs SET finished = 1 WHERE id = ?", (job.id,))
+    database.execute("UPDATE jobs SET finished = 1, waiting = NULL WHERE id = ?", (job.id,))
+
+
+def note_waiting(database: Database, job: Job, rerun: dict[str, Any] | None) -> None:
+    """Keep the latest command for `resume` while it has no run, as when its model is loading."""
+    database.execute(
+        "UPDATE jobs SET waiting = iif(id = ?1, ?2, NULL) WHERE id = ?1 OR waiting IS NOT NULL",
+        (job.id, rerun and to_json(rerun)),
+    )
+
+
+def waiting_command(database: Database) -> dict[str, Any] | None:
+    found = database.execute("SELECT waiting FROM jobs WHERE waiting IS NOT NULL").fetchone()
+    return json.loads(found[0]) if found else None
+
+
+def command_folder(database: Database, rerun: dict[str, Any]) -> Path:
+    """Where a command was given, which its relative paths start from."""
+    return database.path.parent / str(rerun.get("folder", ""))

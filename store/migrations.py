@@ -12,7 +12,9 @@ APPLICATION_ID = 0x41334521
 
 
 def m001_first_format(db: Database) -> None:
-    db.create_table("jobs", {"id": int, "key": str, "fresh": int, "finished": int}, pk="id")
+    db.create_table(
+        "jobs", {"id": int, "key": str, "fresh": int, "finished": int, "waiting": str}, pk="id"
+    )
     described = ("key", "name", "state", "started", "input", "output", "field", "record", "rerun")
     db.create_table(
         "runs",

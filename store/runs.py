@@ -14,7 +14,7 @@ from a3e.jsontext import to_json
 
 from .database import Database
 from .files import exclusive
-from .jobs import Job
+from .jobs import Job, command_folder
 from .rows import Rows
 
 _JSON_COLUMNS = ("record", "rerun")
@@ -57,8 +57,7 @@ class Run:
 
     @property
     def folder(self) -> Path:
-        """Where the command was given, which its relative paths start from."""
-        return self.database.path.parent / str(self.rerun.get("folder", ""))
+        return command_folder(self.database, self.rerun)
 
     def wrote(self, output: Path) -> None:
         path = str(output.resolve())

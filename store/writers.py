@@ -26,7 +26,9 @@ def check_output(path: Path, *, protect: Iterable[Path | None] = ()) -> None:
         return
     check_destination(path, protect=protect)
     if path.suffix.lower() not in _EXTENSIONS:
-        raise A3EError(f"Cannot tell the format of {path}. End it in {', '.join(_EXTENSIONS)}.")
+        raise A3EError(
+            f"Cannot write a file of the kind of {path}. End it in {', '.join(_EXTENSIONS)}."
+        )
 
 
 def print_rows(lines: Iterable[str]) -> None:

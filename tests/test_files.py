@@ -65,7 +65,7 @@ def test_a_file_reads_the_same_however_it_was_saved(name):
     assert [json.loads(record.text) for record in records] == ROWS
 
 
-def test_a_workbook_is_read_from_the_sheet_with_the_columns():
+def test_a_workbook_is_read_from_the_sheet_with_the_columns(caplog):
     workbook = openpyxl.Workbook()
     workbook.active.append(["Notes"])
     sheet = workbook.create_sheet("Pairs")
@@ -79,6 +79,7 @@ def test_a_workbook_is_read_from_the_sheet_with_the_columns():
     sheet["A4"].number_format = "000"
     workbook.save("pairs.xlsx")
     (record,) = read("pairs.xlsx")
+    assert "'Sheet' lacks the columns" in caplog.text
     assert record.place == "Pairs row 4"
     assert list(record.fields.values()) == ["007", "A fox.", "A cat.", "2020-01-02T00:00:00"]
 
@@ -106,6 +107,9 @@ def test_columns_can_be_named():
         ("a.csv", "base,target\n", "no rows"),
         ("a.jsonl", "", "no rows"),
         ("a.json", '[{"base": "a",}]', "not valid JSON"),
+        ("a.json", '{\n "data": []\n}', "one JSON object"),
+        ("a.json", '{"base":{"0":"a"},"target":{"0":"b"}}', "one JSON object"),
+        ("a.csv", b"PK\x03\x04\x14\x00", "a workbook or Parquet"),
         ("a.xlsx", "base,target", "not a readable xlsx"),
         ("a.parquet", "base,target", "not a readable Parquet"),
         ("missing.jsonl", None, "No such file"),

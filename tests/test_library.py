@@ -57,6 +57,8 @@ def test_wrong_arguments_are_refused_at_once(annotator):
         annotator.filter(ROWS, keep="Good")
     with pytest.raises(A3EError, match="needs a measured confidence"):
         annotator.filter(ROWS, keep="Anomaly", min_confidence=0.9)
+    with pytest.raises(A3EError, match="not one str"):
+        list(annotator.filter("stories.jsonl", keep="Anomaly"))
     with pytest.raises(A3EError, match="--votes needs a language model"):
         Annotator(votes=3).annotate("A fox ran.", "A cat ran.")
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 import signal
+import socket
 import sqlite3
 from pathlib import Path
 
@@ -102,7 +103,7 @@ def test_only_what_changed_costs_calls(server, rows):
     assert calls_for("--temperature", 0.5) == 180
     server.models = [{"id": "scripted", "root": "other-weights"}]
     assert calls_for() == 180
-    assert len(list(Path().glob("pairs.*annotated.jsonl"))) == 2
+    assert len(list(Path().glob("pairs.*annotated.jsonl"))) == 4
 
 
 def test_fresh_ignores_stored_replies_but_keeps_its_own(server, rows):
@@ -137,6 +138,17 @@ def test_a_run_resumes_without_its_stdin_or_its_file(server, rows):
     assert_whole(rows)
 
 
+def test_resume_takes_up_a_command_that_was_killed_before_it_had_a_run(server, rows):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/v1"
+        with start_a3e("annotate", "pairs.jsonl", "--base-url", url) as process, silent.accept()[0]:
+            process.kill()
+    a3e("resume", "--base-url", server.url)
+    assert_whole(rows)
+    a3e("annotate", "missing.jsonl", status=2)
+    assert "60 already done" in a3e("resume").stderr
+
+
 def test_a_copied_folder_resumes_in_its_new_place(server, rows, tmp_path_factory):
     stop_after(server, 40, signal.SIGKILL, "annotate", "pairs.jsonl")
     copy = shutil.copytree(Path.cwd(), tmp_path_factory.mktemp("elsewhere") / "copy")
@@ -150,6 +162,7 @@ def test_the_default_output_never_replaces_other_results(server, rows):
     first = OUTPUT.read_bytes()
     with ScriptedServer(model="org/other") as other:
         annotate(other, "--db", "second.db")
+    annotate(server, "--base-column", "target", "--target-column", "base")
     assert OUTPUT.read_bytes() == first
     assert_whole(rows, "pairs.a3e-org-other.annotated.jsonl")
     assert "would replace" in annotate(server, "-o", "./pairs.jsonl", status=2).stderr

@@ -40,7 +40,8 @@ class _Commands(click.Group):
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 _stop(PAUSED, f"Paused: {error.strerror}. Make room; then {resume_hint(ctx)}")
-            _stop(CANNOT_RUN, f"Error: {error}")
+            cause = f"{error.filename}: {error.strerror}." if error.filename else error
+            _stop(CANNOT_RUN, f"Error: {cause}")
 
 
 def resume_hint(ctx: click.Context) -> str:

@@ -82,9 +82,9 @@ async def _timed_run(
     """A run's time tells the method's speed only if none of its work came from the store."""
     assert workspace.cache
     keys = map(pipeline.key, usable_items(source))
-    reused, before = workspace.cache.results(keys), workspace.spent()["calls"]
+    reused = workspace.cache.results(keys)
     run = await run_with_progress(workspace, pipeline, source)
-    if not reused and workspace.spent()["calls"] - before >= run.rows.usage()["calls"]:
+    if not reused and workspace.spent_on[run.id]["calls"] >= run.rows.usage()["calls"]:
         run.update(record=run.record | {_TIMED: run.seconds})
     return run
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import os
+import re
 import shlex
 import signal
 import sys
@@ -15,7 +16,7 @@ from typing import Any, NoReturn
 import click
 
 from a3e import graphs, store
-from a3e.errors import PausedError
+from a3e.errors import A3EError, PausedError
 from a3e.jsontext import digest, to_json
 from a3e.settings import DEFAULT_DATABASE, Settings
 
@@ -33,6 +34,7 @@ TRANSIENT = frozenset(
     )
 )
 """Parameters that may change while a command stays the same job."""
+_SECRET_IN_ADDRESS = re.compile(r'://[^"]*[@?]')
 
 
 def run_job(settings: Settings, work: Callable[[graphs.Workspace], Awaitable[int]]) -> NoReturn:
@@ -48,30 +50,46 @@ def command_line(context: click.Context, database: Path, *words: object) -> str:
     return shlex.join(map(str, [*launcher, *words, *where]))
 
 
+def lasting(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {name: parameters[name] for name in sorted(parameters.keys() - TRANSIENT)}
+
+
 async def _as_job(
     context: click.Context, settings: Settings, work: Callable[[graphs.Workspace], Awaitable[int]]
 ) -> int:
     path = settings.db or DEFAULT_DATABASE
     rerun = _rerun(context, path.resolve().parent)
-    lasting = {name: value for name, value in rerun["parameters"].items() if name not in TRANSIENT}
     if not path.exists():
         _load_sqlite_utils_without_pandas()
     with store.open_database(path) as database:
-        resuming = context.meta.get("resuming") and store.find_run(
-            database, context.meta["resuming"]
+        number = context.meta.get("resuming")
+        resuming = store.find_run(database, number) if number else None
+        job = (
+            store.load_job(database, resuming.job)
+            if resuming
+            else _start(database, rerun, settings.fresh)
         )
-        if resuming:
-            job = store.load_job(database, resuming.job)
-        else:
-            key = digest(rerun["command"], rerun["folder"], sorted(lasting.items()))
-            job = store.start_job(database, key, fresh=settings.fresh)
         workspace = graphs.Workspace(store.Cache(database, job), rerun, resuming)
         try:
             status = await work(workspace)
+        except A3EError as error:
+            if not isinstance(error, PausedError):
+                store.note_waiting(database, job, None)
+            raise
         finally:
             await workspace.close()
         store.finish_job(database, job)
         return status
+
+
+def _start(database: store.Database, rerun: dict[str, Any], fresh: bool) -> store.Job:
+    parameters = rerun["parameters"]
+    key = digest(rerun["command"], rerun["folder"], lasting(parameters))
+    job = store.start_job(database, key, fresh=fresh)
+    # Stdin cannot be read again, and an address with a secret is about to be refused.
+    if parameters.get("file") != "-" and not _SECRET_IN_ADDRESS.search(to_json(parameters)):
+        store.note_waiting(database, job, rerun)
+    return job
 
 
 def _load_sqlite_utils_without_pandas() -> None:

@@ -12,6 +12,8 @@ from a3e import store
 from a3e.errors import A3EError
 from a3e.settings import Settings
 
+from ._job import lasting
+
 _LINES_TO_RECOGNISE = 1000
 
 
@@ -21,7 +23,7 @@ def check_outputs(source: Path, settings: Settings, *outputs: Path | None) -> No
         raise A3EError("Only one output can go to stdout.")
     for number, output in enumerate(outputs):
         if output is None:
-            store.check_output(source.with_name(f"{source.name}.jsonl"))
+            store.check_folder(source.parent)
         else:
             store.check_output(output, protect=[source, settings.db, *outputs[:number]])
 
@@ -49,13 +51,23 @@ def _is_free_for(path: Path, run: store.Run) -> bool:
         return True
     if (writer := store.last_run_written_to(run.database, path.resolve())) is None:
         return _annotators_in(path) <= {run.name}
-    return _origin(writer) == _origin(run) and _annotators_in(path) <= _annotators_of(writer)
+    return _asks_the_same(writer, run) and _annotators_in(path) <= _annotators_of(writer)
 
 
-def _origin(run: store.Run) -> tuple[object, ...]:
-    # `stories.csv` and `stories.jsonl` share a stem, but not their results.
-    suffix = Path(run.input or "").suffix
-    return run.name, suffix, run.record.get("model"), run.record.get("cascade")
+def _asks_the_same(earlier: store.Run, run: store.Run) -> bool:
+    before, now = _origin(earlier), _origin(run)
+    # An option that only one of the two versions of a3e knew tells nothing.
+    return all(before[name] == now[name] for name in before.keys() & now.keys())
+
+
+def _origin(run: store.Run) -> dict[str, object]:
+    return lasting(run.rerun["parameters"]) | {
+        # `stories.csv` and `stories.jsonl` share a stem, but not their results.
+        "file": Path(run.input or "").suffix,
+        "model": (run.name, run.record.get("model")),
+        "output": None,
+        "rejected": None,
+    }
 
 
 def _annotators_of(run: store.Run) -> set[str | None]:

@@ -41,14 +41,15 @@ def label_lines(run: Run) -> Iterable[str]:
 def failure_lines(run: Run) -> Iterable[str]:
     if failed := run.rows.count_states()["failed"]:
         resume = command_line(click.get_current_context(), run.database.path, "resume", run.id)
-        yield f"{failed:,} failed. To try them again: {resume}"
+        yield f"{failed:,} failed. Once the cause is mended or has passed: {resume}"
         for row in run.rows.failures(_FAILURES_SHOWN):
             yield f"  row {row.position}: {row.outcome.result['error']!r}"
 
 
 def token_lines(run: Run, workspace: Workspace) -> Iterable[str]:
     if usage := run.rows.usage():
-        yield f"Tokens: {_tokens(usage)}; made just now: {workspace.spent()['calls']:,} calls."
+        calls = workspace.spent_on[run.id]["calls"]
+        yield f"Tokens: {_tokens(usage)}; made just now: {calls:,} calls."
 
 
 def renaming_lines(joiner: Joiner) -> Iterable[str]:

@@ -22,13 +22,16 @@ def command(context: click.Context, /, run: int | None, **options: Any) -> None:
     The options below replace those that the run was started with.
     """
     with store.open_database(options["db"], create=False) as database:
-        found = store.find_run(database, run)
-    context.meta["resuming"] = found.id
-    changes = _changes(context, found.rerun["parameters"]) | {"db": database.path}
+        if run is None and (rerun := store.waiting_command(database)):
+            context.meta["resuming"] = None
+        else:
+            found = store.find_run(database, run)
+            rerun, context.meta["resuming"] = found.rerun, found.id
+    changes = _changes(context, rerun["parameters"]) | {"db": database.path}
     with suppress(OSError):  # If the folder has gone, relative paths may still hold from here.
-        os.chdir(found.folder)
-    inner = _context_of(found.rerun["command"], context.find_root())
-    parameters = found.rerun["parameters"] | changes
+        os.chdir(store.command_folder(database, rerun))
+    inner = _context_of(rerun["command"], context.find_root())
+    parameters = rerun["parameters"] | changes
     for parameter in inner.command.params:
         if parameter.name:
             value = parameters.get(parameter.name, parameter.to_info_dict()["default"])

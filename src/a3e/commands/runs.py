@@ -18,7 +18,7 @@ def command(as_json: bool, db: Path) -> None:
     """List the stored runs."""
     runs = []
     if db.exists():
-        with store.open_database(db) as database:
+        with store.open_database(db, create=False) as database:
             runs = [_described(run) for run in store.list_runs(database)]
     if as_json:
         click.echo(json.dumps(runs, indent=2))
