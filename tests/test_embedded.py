@@ -36,7 +36,7 @@ def test_it_labels_a_left_out_source_far_better_than_chance_and_knows_when(annot
         for row, annotation in zip(rows, annotator.annotate_many(rows), strict=True)
     ]
     sure = [right for right, needs_review in marks if not needs_review]
-    assert sum(right for right, _ in marks) / len(marks) > 0.65
+    assert sum(right for right, _ in marks) / len(marks) > 0.7
     assert len(sure) > 0.3 * len(marks) and sum(sure) >= 0.9 * len(sure)
 
 
@@ -86,6 +86,7 @@ def test_a_long_story_is_read_to_its_end_and_needs_review(annotator):
     [
         ("Rain fell.", "only a few words"),
         ("It was so.", "only a few words"),
+        ("apple table green run seven", "a list of words"),
         (f"{BASE} Ensuite elle ferma doucement la porte derrière elle.", "may not be in English"),
         ("the dog ran and the cat hid and " * 40, None),
         ("The dog barked at the moon. \u200b\u200b. [SEP] [CLS] It was a long night.", None),

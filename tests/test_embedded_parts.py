@@ -69,6 +69,11 @@ def test_a_confidence_is_trusted_only_where_enough_rows_bear_it_out():
     assert sure_from(confidence[:10], right[:10]) == float("inf")
 
 
+def test_a_long_pair_must_be_more_confident_to_be_as_sure():
+    assert embedded.assurance(0.9, ["word " * 20] * 2) == pytest.approx(0.9)
+    assert embedded.assurance(0.9, ["word " * 130] * 2) == pytest.approx(0.8)
+
+
 def test_the_judge_never_learns_from_held_out_groups_and_its_labels_are_balanced():
     sources = Sources(read_families(CORPUS / "families.jsonl"), {})
     learnt = [example for lesson in sources.lessons(5000, Random(0)) for example in lesson]

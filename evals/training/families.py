@@ -39,6 +39,10 @@ class Family(BaseModel):
         truth = Truth(base.domain == target.domain, events, events and base.plot == target.plot)
         return Example(Pair.of(base.text, target.text), truth, f"family-{self.family}")
 
+    def copy_example(self) -> Example:
+        """A story beside itself, lest shared wording be learnt as the mark of a close variant."""
+        return self.example(self.stories[0], self.stories[0])
+
     def examples(self) -> list[Example]:
         return [self.example(*stories) for stories in combinations(self.stories, 2)]
 
@@ -53,8 +57,8 @@ class Family(BaseModel):
                 for side in (True, False)
             )
             yield [random.choice(side) for side in sides if side]
-        if told and random.random() < _SHARE_PAIRED_WITH_ITSELF:
-            yield [self.example(told[0], told[0])]
+        if random.random() < _SHARE_PAIRED_WITH_ITSELF:
+            yield [self.copy_example()]
 
 
 def read_families(path: Path) -> list[Family]:

@@ -52,8 +52,8 @@ def fit(examples: Sequence[Example], start: embedded.Saved) -> Fitted:
 
 
 def standing(data: Observed, logits: Tensor, threshold: float) -> Standing:
-    confidence, right = data.outcomes(logits)
-    sure = right[confidence >= threshold].float()
+    assurance, right = data.outcomes(logits)
+    sure = right[assurance >= threshold].float()
     sure_accuracy = float(sure.mean()) if len(sure) else None
     return Standing(float(right.float().mean()), len(sure) / len(right), sure_accuracy)
 

@@ -61,9 +61,9 @@ def cross_fitted(train: Trainer, data: Observed, folds: int = FOLDS) -> Tensor:
     return logits
 
 
-def sure_from(confidence: Tensor, right: Tensor) -> float:
-    """The least confidence from which accuracy is, by Wilson's lower bound, SURE_ACCURACY."""
-    ordered, order = confidence.sort(descending=True)
+def sure_from(assurance: Tensor, right: Tensor) -> float:
+    """The least assurance from which accuracy is, by Wilson's lower bound, SURE_ACCURACY."""
+    ordered, order = assurance.sort(descending=True)
     count, z = torch.arange(1, len(order) + 1), _STANDARD_ERRORS
     hits = right[order].cumsum(0)
     margin = z * (hits * (count - hits) / count + z**2 / 4).sqrt()

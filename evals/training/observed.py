@@ -48,6 +48,8 @@ class Observed:
         return -chances.logsumexp(1).mean()
 
     def outcomes(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """Each example's confidence, and whether its most probable label is right."""
+        """Each example's assurance, and whether its most probable label is right."""
         best = embedded.log_probabilities(logits).max(1)
-        return best.values.exp(), self.allowed.gather(1, best.indices[:, None])[:, 0]
+        pairs = (example.pair for example in self.examples)
+        assurance = torch.tensor(list(map(embedded.assurance, best.values.exp().tolist(), pairs)))
+        return assurance, self.allowed.gather(1, best.indices[:, None])[:, 0]

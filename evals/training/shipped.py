@@ -16,11 +16,9 @@ from .. import pages
 from .adapter import tune_adapter
 from .examples import Example
 from .fitting import standing
-from .heads import cross_fitted, refit, rescale
+from .heads import SURE_ACCURACY, cross_fitted, refit, rescale
 from .observed import Observed
 from .sources import Sources
-
-SURE_FROM = 0.85
 
 
 def train_judge(sources: Sources, pairs: int, folder: Path) -> None:
@@ -47,7 +45,8 @@ def calibrated_heads(held_out: Observed, left_out: Observed) -> embedded.Heads:
     heads = refit(embedded.Heads.plain(), held_out)
     copies = max(1, len(held_out.examples) // (2 * len(left_out.examples)))
     mixed = Observed.joined([held_out, *[left_out] * copies])
-    return rescale(heads, mixed)._replace(sure_from=SURE_FROM)
+    # Once calibrated, the bar is the accuracy that it promises.
+    return rescale(heads, mixed)._replace(sure_from=SURE_ACCURACY)
 
 
 def _held_out_table(held_out: Mapping[str, Observed], left_out: Observed) -> str:
@@ -55,7 +54,7 @@ def _held_out_table(held_out: Mapping[str, Observed], left_out: Observed) -> str
     logits = cross_fitted(partial(calibrated_heads, left_out=left_out), joined)
     by_source = logits.split_with_sizes([len(each.examples) for each in held_out.values()])
     rows = [
-        (name, len(own), *standing(data, own, SURE_FROM), _causes_auc(data, own))
+        (name, len(own), *standing(data, own, SURE_ACCURACY), _causes_auc(data, own))
         for (name, data), own in zip(held_out.items(), by_source, strict=True)
     ]
     header = ("held out", "pairs", "accuracy", "no review", "right of those", "causes AUC")

@@ -44,11 +44,13 @@ class Sources:
         pairs = (sorted(each.examples(), key=digest) for each in self.families if each.held_out)
         corpus = [example for each in pairs for example in each[:_HELD_OUT_PAIRS_PER_FAMILY]]
         public = {name: list(filter(_is_held_out, rows)) for name, rows in self.public.items()}
-        return {"corpus": corpus} | public
+        copies = [each.copy_example() for each in self.families if each.held_out]
+        return {"corpus": corpus, "copies": copies} | public
 
     def examples(self) -> Iterator[Example]:
         for examples in (*(each.examples() for each in self.families), *self.public.values()):
             yield from examples
+        yield from (each.copy_example() for each in self.families)
 
 
 def _is_held_out(example: Example) -> bool:

@@ -2,6 +2,7 @@ from .hardware import Hardware as Hardware
 from .heads import LABELS as LABELS
 from .heads import STATE as STATE
 from .heads import Heads as Heads
+from .heads import assurance as assurance
 from .heads import log_probabilities as log_probabilities
 from .hub import ENCODER as ENCODER
 from .hub import JUDGE as JUDGE
@@ -21,3 +22,4 @@ from .saved import pair_hash as pair_hash
 from .saved import read_saved as read_saved
 from .saved import trained_on as trained_on
 from .transformer import Deberta as Deberta
+from .words import is_prose as is_prose

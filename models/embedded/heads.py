@@ -17,6 +17,7 @@ LABELS = tuple(Label)
 STATE = slice(11, INPUTS)
 """In a row of inputs the judge's mean state follows its three log-odds and eight features."""
 
+_CALIBRATED_WORDS = 130
 _SIGNS = torch.tensor([label.judgements for label in LABELS]) * 2.0 - 1
 # Causes are judged given that the events match, so they count only for labels where those do.
 _COUNTED = torch.tensor([(1.0, 1.0, label.judgements.events_similar) for label in LABELS])
@@ -28,7 +29,7 @@ class Heads(NamedTuple):
     weights: Tensor
     bias: Tensor
     sure_from: float
-    """A label with less confidence than this needs review."""
+    """A label with less assurance than this needs review."""
 
     @classmethod
     def plain(cls) -> Heads:
@@ -50,3 +51,9 @@ class Heads(NamedTuple):
 def log_probabilities(logits: Tensor) -> Tensor:
     """A column for each of LABELS."""
     return (logsigmoid(logits[..., None, :] * _SIGNS) * _COUNTED).sum(-1)
+
+
+def assurance(confidence: float, stories: Iterable[str]) -> float:
+    """Confident labels are wrong more often on long pairs, so their doubt counts for more."""
+    words = sum(len(story.split()) for story in stories)
+    return 1 - (1 - confidence) * max(1, words / _CALIBRATED_WORDS)

@@ -1,6 +1,7 @@
 """The little English grammar that the embedded model needs: which words name things."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*|[^\w\s]")
@@ -40,6 +41,10 @@ class Word(NamedTuple):
 
 def words_in(text: str) -> list[str]:
     return [word for word in _WORD.findall(text) if word[0].isalpha()]
+
+
+def is_prose(story: Iterable[str]) -> bool:
+    return any(word.lower() in FUNCTION_WORDS for text in story for word in words_in(text))
 
 
 def content_words(sentence: str) -> list[Word]:

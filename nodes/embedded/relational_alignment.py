@@ -16,13 +16,14 @@ def align_relations(pair: Item, comparison: embedded.Comparison, heads: embedded
         zip(embedded.LABELS, embedded.log_probabilities(logits).exp().tolist(), strict=True)
     )
     label = max(chances, key=chances.__getitem__)
+    assurance = embedded.assurance(chances[label], (pair["base"], pair["target"]))
     # Shifted so that the sentences' scores pool to the final judgements, and cannot belie them.
     sentences = comparison.scores.sentences + (logits - comparison.scores.logits)
     return {
         "events_similar": label.judgements.events_similar,
         "causes_similar": label.judgements.causes_similar,
         "probabilities": {each.value: round(chance, 4) for each, chance in chances.items()},
-        "needs_review": bool(doubt) or chances[label] < heads.sure_from,
+        "needs_review": bool(doubt) or assurance < heads.sure_from,
         "mapping": spell_out_links(pair, [_verdict(pair, sentences, *at) for at in pair["links"]]),
     } | _reasons(pair, label, logits, sentences, doubt)
 

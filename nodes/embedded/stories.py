@@ -30,6 +30,8 @@ def doubt_about(pair: Item, comparison: embedded.Comparison) -> str | None:
         return "a story has far more sentences than those that the model learnt from"
     if min(len(" ".join(story).split()) for story in stories) < _FEWEST_WORDS:
         return "a story is only a few words long"
+    if not all(map(embedded.is_prose, stories)):
+        return "a story reads like a list of words"
     if any(embedded.is_english(story) != "yes" for story in stories):
         return "part of a story may not be in English"
     return None
