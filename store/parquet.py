@@ -54,9 +54,10 @@ def write_parquet(lines: Callable[[], Iterable[str]], path: Path, source: bytes 
     )
     with pq.ParquetWriter(path, schema) as writer:
         for rows in _chunks(lines()):
-            columns = {
-                name: [_typed(row.get(name), kind) for row in rows] for name, kind in types.items()
-            }
+            columns = {name: [row.get(name) for row in rows] for name in types}
+            for name, kind in types.items():
+                if kind is None or name in known.names:
+                    columns[name] = [_typed(value, kind) for value in columns[name]]
             writer.write_table(pa.table(columns, schema))
 
 

@@ -120,8 +120,9 @@ def _rerun(context: click.Context, database_folder: Path) -> dict[str, Any]:
 def _run_until_signalled(work: Coroutine[Any, Any, int]) -> NoReturn:
     import asyncio  # `--help` loads this module, and has no time for asyncio.
 
-    # Batches hold many small objects and few cycles; the default threshold rescans them all often.
-    gc.set_threshold(50_000, 20, 20)
+    # Young objects are many and need few scans. But LangGraph leaves each finished batch in a
+    # cycle, so the old ones must be scanned often for memory to stay flat.
+    gc.set_threshold(10_000, 1, 1)
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)
     received: list[int] = []
