@@ -19,7 +19,7 @@ class Checkpoint(NamedTuple):
         cached = try_to_load_from_cache(self.name, filename, revision=self.revision)
         try:
             path = cached if isinstance(cached, str) else self._download(filename)
-        except (OSError, ValueError, RuntimeError) as error:
+        except Exception as error:  # The hub's HTTP client has error types of its own.
             raise A3EError(
                 f"Cannot download {self.name}, which the embedded model needs once: {error}\n"
                 "Go online, or point HF_HOME at a copy of another machine's Hugging Face cache."

@@ -49,6 +49,7 @@ def _reasons(
     on_causes = f"probability of a match {causes if matched else events * causes:.2f}"
     if matched and not label.is_analogy:
         texts = pair["base_sentences"] + pair["target_sentences"]
-        on_causes += f', lowest at "{texts[int(sentences[:, embedded.CAUSES].argmin())]}"'
+        weakest = texts[int(sentences[:, embedded.CAUSES].argmin())]
+        on_causes += f', lowest at "{weakest.rstrip(".")}"'
     note = f". Review it, because {doubt}" if doubt else ""
     return {"events_reason": on_events, "causes_reason": on_causes + note}
