@@ -132,6 +132,20 @@ def test_any_langchain_chat_model_plugs_in(server):
         annotator.annotate("A fox ran.", "A cat ran.")
 
 
+def test_a_hugging_face_pipeline_plugs_in():
+    from langchain_huggingface import ChatHuggingFace, HuggingFacePipeline
+
+    pipeline = HuggingFacePipeline.from_model_id(
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "text-generation",
+        pipeline_kwargs={"max_new_tokens": 2},
+    )
+    with Annotator(ChatHuggingFace(llm=pipeline)) as annotator:
+        annotation = annotator.annotate("A fox ran.", "A cat ran.")
+    assert annotation.annotator == "a3e:HuggingFaceTB/SmolLM2-135M-Instruct"
+    assert "no usable reply in 3 attempts" in annotation.error
+
+
 def test_as_a_runnable(annotator):
     chain = annotator.as_runnable() | (lambda annotation: annotation.label)
     assert chain.invoke(ROWS[1]) == asyncio.run(chain.ainvoke(ROWS[1])) == GOLD[1]

@@ -5,11 +5,16 @@ from pathlib import Path
 import click
 
 from .client import busy, cpu, scale, startup
+from .embedded_model import embedded
 from .faults import flaky, kills
 from .features import features
+from .in_process import spatial
 from .measuring import Options
 
-BENCHMARKS = {each.__name__: each for each in (cpu, busy, startup, scale, features, kills, flaky)}
+BENCHMARKS = {
+    each.__name__: each
+    for each in (cpu, busy, startup, scale, features, embedded, spatial, kills, flaky)
+}
 
 
 @click.command()
