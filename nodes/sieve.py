@@ -8,7 +8,7 @@ from a3e.errors import A3EError
 from a3e.schema import Fate, Item, Label
 from a3e.settings import Settings
 
-RULED_OUT = 0.05
+RULED_OUT = 0.02
 """Below this probability for all wanted labels together, a pair clearly has none of them."""
 
 

@@ -4,7 +4,7 @@ from support import ROOT, read_jsonl
 
 from a3e import Annotator
 
-ROWS = read_jsonl(ROOT / "examples" / "stories.jsonl")
+ROWS = read_jsonl(ROOT / "corpus" / "left-out-test.jsonl")[:18]
 
 
 def test_only_pairs_that_the_embedded_model_cannot_settle_cost_calls(server):

@@ -82,6 +82,9 @@ def test_the_judge_never_learns_from_held_out_groups_and_its_labels_are_balanced
     assert 5000 <= len(learnt) <= 5001
     assert not {e.group for e in learnt} & {e.group for e in sources.held_out()["corpus"]}
     assert 0.45 < sum(causes) / len(causes) < 0.55
+    later = {e.group for lesson in sources.subtle_lessons(5000, Random(0)) for e in lesson}
+    assert "family-601" in later - {e.group for e in learnt}
+    assert not later & {e.group for e in sources.held_out()["corpus"]}
 
 
 def test_public_rows_are_found_by_hash_in_their_authors_formats():
@@ -106,7 +109,7 @@ def test_one_command_trains_an_adapter_and_heads():
         ]
         return family | {"stories": stories[:4]}
 
-    families = [f for f in read_jsonl(CORPUS / "families.jsonl") if f["family"] in (2, 3, 10, 20)]
+    families = [f for f in read_jsonl(CORPUS / "families.jsonl") if f["family"] in (2, 10, 20, 601)]
     write_jsonl("families.jsonl", map(shortened, families))
     write_jsonl("left-out-calibration.jsonl", read_jsonl(CORPUS / "left-out-calibration.jsonl")[:3])
     Path("public-rows.csv").write_text(LISTING_HEADER)

@@ -9,7 +9,7 @@ from a3e.errors import A3EError
 from .families import first_families, read_families
 from .labelled import read_left_out
 from .public import read_public
-from .shipped import train_heads, train_judge
+from .shipped import refine_judge, train_heads, train_judge
 from .sources import Sources
 
 
@@ -31,15 +31,25 @@ from .sources import Sources
     help="A copy of ParallelPARC's silver set or of StoryAnalogy.  [default: download both]",
 )
 @click.option("--families", type=click.IntRange(1), help="Tune on the first so many only.")
-@click.option("--pairs", type=click.IntRange(1), default=15_000, help="Pairs to tune the judge on.")
-@click.option("--heads-only", is_flag=True, help="Keep the adapter that is in the output folder.")
+@click.option(
+    "--pairs",
+    type=click.IntRange(1),
+    default=15_000,
+    help="Pairs to tune the judge on; half as many follow for the subtle families.",
+)
+@click.option(
+    "--start",
+    type=click.Choice(["judge", "subtle", "heads"]),
+    default="judge",
+    help="The first stage to run. A later one takes the adapter that is in the output folder.",
+)
 def main(
     corpus: Path,
     output: Path,
     public: tuple[Path, ...],
     families: int | None,
     pairs: int,
-    heads_only: bool,
+    start: str,
 ) -> None:
     """Tune the judge, fit and calibrate the heads, and print how the held-out rows fare."""
     try:
@@ -47,8 +57,10 @@ def main(
         sources = Sources(chosen, read_public(corpus / "public-rows.csv", public))
         left_out = read_left_out(corpus / "left-out-calibration.jsonl")
         output.mkdir(parents=True, exist_ok=True)
-        if not heads_only:
+        if start == "judge":
             train_judge(sources, pairs, output)
+        if start != "heads" and any(family.subtle for family in chosen):
+            refine_judge(sources, pairs // 2, output)
         click.echo(train_heads(sources, left_out, output))
     except (A3EError, OSError) as error:
         raise click.ClickException(str(error)) from error

@@ -1,6 +1,6 @@
 """Tuning the judge: a low-rank adapter on its upper layers, and the readout above them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from random import Random
 
@@ -18,6 +18,8 @@ from .families import Lesson
 RANK = 16
 FIRST_LAYER = 5
 _LESSONS_PER_PASS, _PASSES_PER_STEP, _WARM_UP_STEPS = 2, 4, 10
+_LATER_PEAK = 0.6
+"""The learning rate for an adapter that has been tuned before, as a share of the first."""
 _LOSS_WEIGHTS = torch.tensor([0.5, 0.5, 1.0])
 """For entities, events and causes: the first two are easy and must not crowd out the third."""
 
@@ -43,19 +45,25 @@ class _Tunable(embedded.Deberta):
         return plain.flatten(0, -2).addmm((states @ down.T).flatten(0, -2), up.T).view_as(plain)
 
 
-def tune_adapter(lessons: Sequence[Lesson], random: Random) -> dict[str, Tensor]:
+def tune_adapter(
+    lessons: Sequence[Lesson], random: Random, start: Mapping[str, Tensor] | None = None
+) -> dict[str, Tensor]:
     torch.manual_seed(random.getrandbits(32))
     network = _Tunable(embedded.Hardware.best())
     readout = torch.zeros(network.config["hidden_size"] + 1, 3, device=network.hardware.device)
+    learnt = network.adapter | {"readout": readout}
+    for name, weights in (start or {}).items():
+        learnt[name].detach().copy_(weights)
     judge = embedded.Judge(network, readout.requires_grad_())
     steps = _steps(lessons, random)
-    schedules = _schedules(list(network.adapter.values()), readout, len(steps))
+    schedules = _schedules(
+        list(network.adapter.values()), readout, len(steps), _LATER_PEAK if start else 1
+    )
     for passes in (progress := tqdm(steps, "Tuning the judge", unit="step", mininterval=10)):
         loss = sum(_backward(judge, examples, random) for examples in passes) / len(passes)
         torch.nn.utils.clip_grad_norm_(network.adapter.values(), 1.0)
         _advance(schedules)
         progress.set_postfix(loss=loss, refresh=False)
-    learnt = network.adapter | {"readout": readout}
     return {name: each.detach().cpu().half() for name, each in learnt.items()}
 
 
@@ -74,16 +82,16 @@ def _length(lesson: Lesson) -> int:
     return max(len(example.pair.base) + len(example.pair.target) for example in lesson)
 
 
-def _schedules(adapter: list[Tensor], readout: Tensor, steps: int) -> list[LambdaLR]:
+def _schedules(adapter: list[Tensor], readout: Tensor, steps: int, peak: float) -> list[LambdaLR]:
     optimizers = [
         torch.optim.Muon(adapter, 1e-3, 0, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW([readout], 5e-4, betas=(0.9, 0.98), weight_decay=0),
     ]
-    return [LambdaLR(optimizer, partial(_rate, steps=steps)) for optimizer in optimizers]
+    return [LambdaLR(optimizer, partial(_rate, steps=steps, peak=peak)) for optimizer in optimizers]
 
 
-def _rate(step: int, steps: int) -> float:
-    return min((step + 1) / _WARM_UP_STEPS, 1, 1.5 * (1 - step / steps) + 0.02)
+def _rate(step: int, steps: int, peak: float) -> float:
+    return peak * min((step + 1) / _WARM_UP_STEPS, 1, 1.5 * (1 - step / steps) + 0.02)
 
 
 def _advance(schedules: list[LambdaLR]) -> None:

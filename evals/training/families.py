@@ -29,6 +29,8 @@ class Story(BaseModel):
 class Family(BaseModel):
     family: int
     stories: list[Story]
+    subtle: bool = False
+    """Long tales whose variants differ in a sentence or two. They are learnt second."""
 
     @property
     def held_out(self) -> bool:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from safetensors.torch import save
+from safetensors.torch import load, save
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
@@ -23,7 +23,16 @@ from .sources import Sources
 
 def train_judge(sources: Sources, pairs: int, folder: Path) -> None:
     random = Random(0)
-    adapter = tune_adapter(list(sources.lessons(pairs, random)), random)
+    _save(tune_adapter(list(sources.lessons(pairs, random)), random), folder)
+
+
+def refine_judge(sources: Sources, pairs: int, folder: Path) -> None:
+    """Go on from the folder's adapter, with the subtle families."""
+    random, start = Random(1), load((folder / embedded.ADAPTER).read_bytes())
+    _save(tune_adapter(list(sources.subtle_lessons(pairs, random)), random, start), folder)
+
+
+def _save(adapter: dict[str, Tensor], folder: Path) -> None:
     with replacing(folder / embedded.ADAPTER) as draft:
         draft.write_bytes(save(adapter))
 

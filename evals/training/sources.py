@@ -1,7 +1,8 @@
 """What the shipped model learns from, and which part of it is held out from the judge."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from random import Random
@@ -12,6 +13,7 @@ from .examples import Example
 from .families import Family, Lesson
 
 _HELD_OUT_SHARE = 0.3
+_REVISION_SHARE = 0.35
 _HELD_OUT_PAIRS_PER_FAMILY = 10
 
 
@@ -21,18 +23,22 @@ class Sources:
     public: dict[str, list[Example]]
 
     def lessons(self, pairs: int, random: Random) -> Iterator[Lesson]:
-        """Shuffled rounds, until they have held this many pairs."""
-        while pairs > 0 and (lessons := list(filter(None, self._round(random)))):
-            for lesson in random.sample(lessons, len(lessons)):
-                if pairs > 0:
-                    yield lesson
-                pairs -= len(lesson)
+        return _rounds(self._round, pairs, random)
+
+    def subtle_lessons(self, pairs: int, random: Random) -> Iterator[Lesson]:
+        """A part goes to the first lessons again, so that they are not forgotten."""
+        revision = int(pairs * _REVISION_SHARE)
+        yield from _rounds(partial(self._of_families, subtle=True), pairs - revision, random)
+        yield from self.lessons(revision, random)
+
+    def _of_families(self, random: Random, subtle: bool) -> Iterator[Lesson]:
+        for family in self.families:
+            if not family.held_out and family.subtle == subtle:
+                yield from family.lessons(random)
 
     def _round(self, random: Random) -> Iterator[Lesson]:
-        """Every story of the corpus with new partners, and every public row."""
-        for family in self.families:
-            if not family.held_out:
-                yield from family.lessons(random)
+        """Every story of the plainer families with new partners, and every public row."""
+        yield from self._of_families(random, subtle=False)
         for examples in self.public.values():
             kept = sorted((e for e in examples if not _is_held_out(e)), key=attrgetter("group"))
             for _, group in groupby(kept, attrgetter("group")):
@@ -51,6 +57,17 @@ class Sources:
         for examples in (*(each.examples() for each in self.families), *self.public.values()):
             yield from examples
         yield from (each.copy_example() for each in self.families)
+
+
+def _rounds(
+    one_round: Callable[[Random], Iterator[Lesson]], pairs: int, random: Random
+) -> Iterator[Lesson]:
+    """Shuffled rounds, until they have held this many pairs."""
+    while pairs > 0 and (lessons := list(filter(None, one_round(random)))):
+        for lesson in random.sample(lessons, len(lessons)):
+            if pairs > 0:
+                yield lesson
+            pairs -= len(lesson)
 
 
 def _is_held_out(example: Example) -> bool:
