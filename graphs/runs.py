@@ -1,7 +1,6 @@
 """Carrying a whole input through a pipeline as a stored run that can be resumed."""
 
 import asyncio
-import hashlib
 import json
 import platform
 import uuid
@@ -19,11 +18,12 @@ from a3e.jsontext import digest
 from a3e.schema import Item
 from a3e.stimuli import Record
 from a3e.store import (
-    STANDARD_STREAM,
     Checkpointer,
     Outcome,
     PendingRow,
     Run,
+    file_digest,
+    is_stream,
     note_waiting,
     open_run,
 )
@@ -64,13 +64,11 @@ def file_source(
 ) -> Source:
     records = stimuli.read_records(path, columns)
     # A resumed run whose file is gone has its rows in the database, as a stream's run has.
-    if path == STANDARD_STREAM or path.is_fifo() or (workspace.resuming and not path.exists()):
+    if is_stream(path) or (workspace.resuming and not path.exists()):
         return Source(str(path), None, records, prepare)
     # Reading one row now reports a wrong file before any model is loaded.
     records = chain([next(records)], records)
-    with path.open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()
-    return Source(str(path), content, records, prepare, stimuli.source_schema(path))
+    return Source(str(path), file_digest(path), records, prepare, stimuli.source_schema(path))
 
 
 def pair_source(workspace: Workspace, path: Path, columns: stimuli.Columns) -> Source:

@@ -7,7 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,10 +25,6 @@ _RESULT_COLUMNS = Columns(
     "--batch-in takes the results of a batch, not its requests.",
 )
 _ERROR_CHARACTERS = 300
-
-
-class WaitingError(RowError):
-    """The row goes no further in this round."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +82,7 @@ class BatchRound:
             return "already stored"
         body = response.get("body") if isinstance(response, dict) else None
         try:
-            reply = _countable(read_completion(body))
+            reply = read_completion(body)
         except ValueError:
             self._add_error(key, record.fields.get("id"), record.fields.get("error") or response)
             return "errors"
@@ -118,7 +114,7 @@ class BatchChat(ChatModel):
         if causes and self._dialect.learn_from_refusal(self._dialect.body(request), causes[-1]):
             cache.add_reply(self._refusals_key, to_json(sorted(self._dialect.refused)))
         self._batch.note(key, self._dialect.body(request))
-        raise WaitingError("its request is waiting for a batch")
+        raise RowError("its request is waiting for a batch")
 
     async def close(self) -> None:
         """Nothing is open."""
@@ -126,13 +122,6 @@ class BatchChat(ChatModel):
 
 def _errors_key(key: str) -> str:
     return digest(key, "batch errors")
-
-
-def _countable(reply: Reply) -> Reply:
-    """Odd token counts are no reason to lose a reply that was paid for."""
-    if isinstance(reply.prompt_tokens, int) and isinstance(reply.completion_tokens, int):
-        return reply
-    return replace(reply, prompt_tokens=None, completion_tokens=None)
 
 
 def _cause(error: object) -> str:

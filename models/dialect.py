@@ -107,6 +107,7 @@ def _first_tokens(logprobs: Any) -> dict[str, float] | None:
 
 
 def _count(tokens: object) -> int | None:
+    """An odd token count is no reason to lose a reply that was paid for."""
     return tokens if isinstance(tokens, int) else None
 
 

@@ -7,6 +7,8 @@ from .database import open_database as open_database
 from .files import STANDARD_STREAM as STANDARD_STREAM
 from .files import check_destination as check_destination
 from .files import check_folder as check_folder
+from .files import file_digest as file_digest
+from .files import is_stream as is_stream
 from .files import replacing as replacing
 from .jobs import Job as Job
 from .jobs import command_folder as command_folder
@@ -22,6 +24,7 @@ from .rows import Rows as Rows
 from .rows import StoredRow as StoredRow
 from .runs import Run as Run
 from .runs import find_run as find_run
+from .runs import is_run_number as is_run_number
 from .runs import last_run_written_to as last_run_written_to
 from .runs import list_runs as list_runs
 from .runs import open_run as open_run

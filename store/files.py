@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +9,16 @@ from pathlib import Path
 from a3e.errors import A3EError
 
 STANDARD_STREAM = Path("-")
+
+
+def is_stream(path: Path) -> bool:
+    """Stdin or a named pipe, which can be read only once."""
+    return path == STANDARD_STREAM or path.is_fifo()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

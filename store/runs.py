@@ -115,6 +115,11 @@ def _find_or_add(database: Database, job: Job, key: str, name: str) -> Run:
         return _select(database, "WHERE job = ? AND key = ?", job.id, key)[0]
 
 
+def is_run_number(word: str) -> bool:
+    """A longer number would overflow SQLite's integers."""
+    return word.isdecimal() and len(word) < 18
+
+
 def list_runs(database: Database) -> list[Run]:
     return _select(database, "ORDER BY id")
 

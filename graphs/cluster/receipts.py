@@ -1,8 +1,5 @@
 """The record beside each finished shard, which stands in for a database."""
 
-import hashlib
-from pathlib import Path
-
 from pydantic import BaseModel
 
 from a3e import store
@@ -38,7 +35,7 @@ class Receipt(BaseModel):
 
 
 def sign_for(shard: ShardFile, receipt: Receipt) -> None:
-    receipt.output_digest = _digest_of(shard.output)
+    receipt.output_digest = store.file_digest(shard.output)
     with store.replacing(shard.receipt) as draft:
         draft.write_text(to_json(receipt.model_dump()), "utf-8")
 
@@ -56,10 +53,5 @@ def valid_receipt(shard: ShardFile, ours: Receipt) -> Receipt | None:
             "Choose another folder with -o, or add --fresh to replace it."
         )
     # Annotations are matched to rows by position, so an edited output is of no use.
-    now = (ours.input_digest, _digest_of(shard.output))
+    now = (ours.input_digest, store.file_digest(shard.output))
     return theirs if (theirs.input_digest, theirs.output_digest) == now else None
-
-
-def _digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -26,7 +26,7 @@ async def annotate_file(
     if options["shard"]:
         shard = graphs.cluster.Shard.parse(options["shard"])
         source, namesake = shard.of(source, columns), shard.own(file)
-    output = output or (STANDARD_STREAM if file == STANDARD_STREAM or file.is_fifo() else None)
+    output = output or (STANDARD_STREAM if store.is_stream(file) else None)
     check_outputs(file, settings, output)
     begin_round(workspace, options, file, output)
     pipeline = await graphs.annotation_pipeline(workspace, settings)

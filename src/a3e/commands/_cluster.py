@@ -11,7 +11,7 @@ from click.core import ParameterSource
 from a3e.errors import A3EError
 from a3e.graphs import cluster
 from a3e.settings import DEFAULT_DATABASE, Settings
-from a3e.store import STANDARD_STREAM
+from a3e.store import STANDARD_STREAM, is_stream
 
 from ._options import combined
 
@@ -45,7 +45,7 @@ def check_cluster_options(file: Path, options: Mapping[str, Any]) -> None:
         raise A3EError("--workers needs --ray. On one machine, see --concurrency.")
     if file.is_dir() and not is_on_ray:
         raise A3EError(f"{file} is a folder. Name a file, or use --ray for a folder of shards.")
-    if is_sliced and (file == STANDARD_STREAM or file.is_fifo()):
+    if is_sliced and is_stream(file):
         raise A3EError("--shard counts the rows before it reads them, so it needs a file.")
 
 

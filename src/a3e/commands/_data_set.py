@@ -8,8 +8,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-import click
-
 from a3e import store
 from a3e.errors import A3EError
 from a3e.graphs import synthesis
@@ -17,7 +15,6 @@ from a3e.settings import Settings
 from a3e.store import STANDARD_STREAM
 
 from . import _summary as summary
-from ._job import command_line
 from ._output import check_outputs, write_run
 
 
@@ -31,7 +28,7 @@ class DataSetFiles:
     def choose(
         cls, file: Path, settings: Settings, options: Mapping[str, Any], recipe: str
     ) -> Self:
-        is_piped = file == STANDARD_STREAM or file.is_fifo()
+        is_piped = store.is_stream(file)
         accepted = options["output"] or (STANDARD_STREAM if is_piped else _default(file, recipe))
         rejected = options["rejected"] or _beside(accepted, ".rejected.jsonl")
         card = options["card"] or _beside(accepted, ".card.md")
@@ -44,8 +41,7 @@ class DataSetFiles:
 
     def write(self, run: store.Run) -> None:
         if not self.rejected:
-            export = command_line(click.get_current_context(), run.database.path, "export", run.id)
-            summary.say([f"No --rejected file was named. For all of the rows: {export}"])
+            summary.say(summary.unwritten_lines(run))
         for path, accepted in ((self.rejected, False), (self.accepted, True)):
             if path == STANDARD_STREAM:
                 store.print_rows(_lines(run, accepted))

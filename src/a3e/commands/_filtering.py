@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-import click
-
 from a3e import graphs, stimuli, store
 from a3e.jsontext import to_json
 from a3e.nodes import Sieve
@@ -17,7 +15,6 @@ from a3e.settings import Settings
 from a3e.store import STANDARD_STREAM
 
 from . import _summary as summary
-from ._job import command_line
 from ._output import check_outputs, default_output, write_run
 from ._progress import run_with_progress
 
@@ -45,7 +42,7 @@ async def filter_file(
     sieve = Sieve.of(settings, options["keep"], options["min_confidence"], options["keep_unsure"])
     columns = stimuli.pair_columns(options["base_column"], options["target_column"])
     source = graphs.pair_source(workspace, file, columns)
-    is_piped = file == STANDARD_STREAM or file.is_fifo()
+    is_piped = store.is_stream(file)
     kept = options["output"] or (STANDARD_STREAM if is_piped else None)
     rejected = options["rejected"]
     check_outputs(file, settings, kept, *([rejected] if rejected or not is_piped else []))
@@ -62,8 +59,7 @@ async def filter_file(
     summary.say(summary.failure_lines(run))
     summary.say(summary.token_lines(run, workspace))
     if rejected is None and is_piped:
-        export = command_line(click.get_current_context(), run.database.path, "export", run.id)
-        summary.say([f"No --rejected file was named. For all of the rows: {export}"])
+        summary.say(summary.unwritten_lines(run))
     elif rejected != STANDARD_STREAM:
         path = rejected or default_output(file, "rejected", run)
         write_run(run, partial(sorter.lines, run, False), path)

@@ -9,12 +9,11 @@ from typing import Any, NoReturn
 from a3e import stimuli
 from a3e.errors import A3EError, PausedError
 from a3e.graphs import cluster
-from a3e.schema import Label
 from a3e.settings import Settings
 from a3e.store import STANDARD_STREAM
 
 from . import CANNOT_RUN, SOME_FAILED
-from ._summary import say
+from ._summary import count_lines, say
 
 
 def annotate_shards(
@@ -58,7 +57,7 @@ def _pause(*_: object) -> NoReturn:
 
 def _summary_lines(receipts: list[cluster.Receipt], shards: int) -> Iterator[str]:
     labels = sum((Counter(receipt.labels) for receipt in receipts), Counter[str]())
-    yield from (f"  {label:<18}{labels[label]:>8,}" for label in Label)
+    yield from count_lines(labels)
     yield f"{sum(receipt.need_review for receipt in receipts):,} need review."
     if failed := sum(receipt.failed for receipt in receipts):
         error = next(receipt.first_error for receipt in receipts if receipt.failed)

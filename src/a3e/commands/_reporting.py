@@ -17,7 +17,6 @@ from a3e.stimuli import Record
 Options = Mapping[str, Any]
 
 _AS_IN_THE_RUN = ("base_column", "target_column", "gold_column", "embedded", "dataset")
-_LONGEST_RUN_NUMBER = 18
 
 
 @dataclass
@@ -65,7 +64,7 @@ def _joined(sources: Sequence[_Source]) -> tuple[list[labelling.Case], list[labe
 
 
 def _read(name: str, view: labelling.View, options: Options) -> _Source:
-    if not name or (name.isdecimal() and len(name) < _LONGEST_RUN_NUMBER):
+    if not name or store.is_run_number(name):
         with store.open_database(options["db"], create=False) as database:
             return _read_run(store.find_run(database, int(name) if name else None), view, options)
     path = Path(name)

@@ -20,7 +20,7 @@ def tables_named(names: Sequence[str], database: Path) -> Iterator[stimuli.Table
     if not names:
         yield from _stored(database, None)
     for name in dict.fromkeys(names):
-        if name.isdecimal() and len(name) < 18 and not Path(name).is_file():
+        if store.is_run_number(name) and not Path(name).is_file():
             yield from _stored(database, int(name))
         else:
             yield from map(stimuli.read_table, _files_at(Path(name)))

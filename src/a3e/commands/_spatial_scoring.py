@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from a3e import store
 from a3e.errors import A3EError
 from a3e.evals import pages
 from a3e.evals import spatial as study
@@ -30,7 +29,9 @@ def print_scores(inputs: Sequence[str], options: Mapping[str, Any]) -> None:
 
 def write_report(inputs: Sequence[str], options: Mapping[str, Any]) -> None:
     output, folder = options["output"], options["export"]
-    _check_page(output, [*map(Path, inputs), options["db"], options["human_analogies"]])
+    pages.check_page(
+        output, protect=[*map(Path, inputs), options["db"], options["human_analogies"]]
+    )
     scores = _scores(inputs, options)
     sections = study.report_sections(scores)
     _write(output, study.report_page(scores, sections))
@@ -40,7 +41,7 @@ def write_report(inputs: Sequence[str], options: Mapping[str, Any]) -> None:
 
 
 def write_survey(output: Path, verbs: str | None, consent: Path | None) -> None:
-    _check_page(output, [consent])
+    pages.check_page(output, protect=[consent])
     statement = None
     if consent:
         with open_text(consent) as file:
@@ -79,12 +80,6 @@ def _add_human_labels(material: study.Material, path: Path | None) -> None:
             material.add_human_labels(stimuli.human_analogies())
         except A3EError as error:
             click.echo(f"Warning: labels are not compared with people's. {error}", err=True)
-
-
-def _check_page(path: Path, protect: list[Path | None]) -> None:
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise A3EError(f"The page is HTML, so {path} must end in .html.")
-    store.check_destination(path, protect=protect)
 
 
 def _write(path: Path, page: str) -> None:

@@ -1,7 +1,7 @@
 """What a command says when it has finished."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import click
 
@@ -24,10 +24,13 @@ def exit_status(*runs: Run) -> int:
     return SOME_FAILED if any(run.rows.count_states()["failed"] for run in runs) else 0
 
 
+def count_lines(counts: Mapping[str, int]) -> Iterable[str]:
+    return (f"  {label:<18}{counts[label]:>8,}" for label in Label)
+
+
 def label_lines(run: Run) -> Iterable[str]:
     counts = run.rows.count_by("label", "needs_review")
-    for label in Label:
-        yield f"  {label:<18}{counts[label, True] + counts[label, False]:>8,}"
+    yield from count_lines({label: counts[label, True] + counts[label, False] for label in Label})
     unsure = sum(count for (_, needs_review), count in counts.items() if needs_review)
     if unsure and run.name.startswith("embedded"):
         yield (
@@ -50,6 +53,11 @@ def token_lines(run: Run, workspace: Workspace) -> Iterable[str]:
     if usage := run.rows.usage():
         calls = workspace.spent_on[run.id]["calls"]
         yield f"Tokens: {_tokens(usage)}; made just now: {calls:,} calls."
+
+
+def unwritten_lines(run: Run) -> Iterable[str]:
+    export = command_line(click.get_current_context(), run.database.path, "export", run.id)
+    yield f"No --rejected file was named. For all of the rows: {export}"
 
 
 def renaming_lines(joiner: Joiner) -> Iterable[str]:

@@ -24,7 +24,7 @@ def command(where: tuple[str, ...], as_json: bool, db: Path) -> None:
     from a3e.schema import Annotation
 
     *number, name = where
-    if len(number) > 1 or not all(word.isdecimal() and len(word) < 18 for word in number):
+    if len(number) > 1 or not all(map(store.is_run_number, number)):
         raise click.UsageError("Give a ROW, or a RUN's number and a ROW.")
     with store.open_database(db, create=False) as database:
         run = store.find_run(database, *map(int, number))
