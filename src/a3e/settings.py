@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .errors import A3EError
 
@@ -29,6 +29,8 @@ class Settings:
     temperature: float | None = None
     seed: int = 0
     max_tokens: int | None = None
+    extra_body: dict[str, Any] | None = None
+    thinking: bool | None = None
     concurrency: int = 32
     timeout: float = 600
     patience: float = 60
