@@ -3,7 +3,7 @@
 from langgraph.graph import END, START, StateGraph
 
 from a3e import nodes
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.prompts import Prompts
 
 from .batch import Batch, Graph, Node, each
@@ -25,7 +25,7 @@ def wire_a3e(*, entities: Node, mapping: Node, alignment: Node, conclusion: Node
     return graph
 
 
-def a3e_graph(model: LanguageModel, prompts: Prompts, annotator: str) -> Graph:
+def a3e_graph(model: Model, prompts: Prompts, annotator: str) -> Graph:
     return wire_a3e(
         entities=each(nodes.analyse_entities, model, prompts["a3e/entity_analysis"]),
         mapping=each(nodes.map_sentences, model, prompts["a3e/sentence_mapping"]),

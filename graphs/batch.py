@@ -13,7 +13,7 @@ from typing import Annotated, Any, Protocol, TypedDict
 from langgraph.graph import StateGraph
 
 from a3e.errors import RowError
-from a3e.models import meter
+from a3e.models.model import meter
 from a3e.schema import Item
 
 

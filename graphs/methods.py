@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.prompts import Prompts
 
 from .a3e import a3e_graph
 from .batch import Graph
 from .published import baseline_graph, paper_graph
 
-Method = Callable[[LanguageModel, Prompts, str], Graph]
+Method = Callable[[Model, Prompts, str], Graph]
 """Builds a graph from a model, the prompts, and the annotator name that its results carry."""
 
 METHODS: dict[str, Method] = {

@@ -3,7 +3,7 @@
 from langgraph.graph import START, StateGraph
 
 from a3e import nodes
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.nodes import published
 from a3e.prompts import Prompt, Prompts
 
@@ -12,7 +12,7 @@ from .batch import Batch, Graph, each
 
 
 def paper_graph(
-    model: LanguageModel, prompts: Prompts, annotator: str, *, without: str | None = None
+    model: Model, prompts: Prompts, annotator: str, *, without: str | None = None
 ) -> Graph:
     """The stage that `without` names is asked as a bare question, with no example or guidance."""
 
@@ -28,7 +28,7 @@ def paper_graph(
 
 
 def baseline_graph(
-    model: LanguageModel, prompts: Prompts, annotator: str, *, reasoning: bool, examples: int = 0
+    model: Model, prompts: Prompts, annotator: str, *, reasoning: bool, examples: int = 0
 ) -> Graph:
     ask = each(published.ask_for_label, model, prompts["baselines/label"], reasoning, examples)
     graph = StateGraph(Batch)

@@ -6,7 +6,7 @@ from langchain_core.runnables import RunnableConfig
 from langsmith import tracing_context
 
 from a3e.jsontext import digest, to_json
-from a3e.models import priority
+from a3e.models.model import priority
 from a3e.schema import Item
 from a3e.store import Cache, Checkpointer, Outcome
 

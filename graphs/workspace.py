@@ -6,8 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from a3e import models
 from a3e.errors import A3EError
+from a3e.models.chat import ChatModel
+from a3e.models.connect import connect
+from a3e.models.model import Model
+from a3e.models.server.batch import BatchRound
 from a3e.settings import Settings
 from a3e.store import Cache, Run
 
@@ -18,26 +21,24 @@ class Workspace:
     rerun: dict[str, Any] = field(default_factory=dict)
     """The command and parameters that `resume` would repeat."""
     resuming: Run | None = None
-    chats: dict[str, models.ChatModel] = field(default_factory=dict)
+    chats: dict[str, ChatModel] = field(default_factory=dict)
     """The open models, by role and the name that the user gave, either of which may be empty."""
-    batch: models.BatchRound | None = None
+    batch: BatchRound | None = None
     """Set where requests go through batch files instead of to a model."""
     spent_on: dict[int, Counter[str]] = field(default_factory=dict)
     """What this process has paid for each run."""
-    _askers: list[models.LanguageModel] = field(default_factory=list)
-    _open: dict[tuple[str, tuple[str, ...]], models.ChatModel] = field(default_factory=dict)
+    _askers: list[Model] = field(default_factory=list)
+    _open: dict[tuple[str, tuple[str, ...]], ChatModel] = field(default_factory=dict)
 
-    async def language_model(self, settings: Settings, role: str = "") -> models.LanguageModel:
+    async def language_model(self, settings: Settings, role: str = "") -> Model:
         """Connect to a model, or load it, once however many pipelines ask it."""
         name = settings.model if isinstance(settings.model, str) else ""
         place = (name, settings.base_urls)
         if place not in self._open:
-            self._open[place] = (
-                self.batch.chat(name) if self.batch else await models.connect(settings)
-            )
+            self._open[place] = self.batch.chat(name) if self.batch else await connect(settings)
         self.chats[role + name] = self._open[place]
         self._check_unchanged(role + name)
-        self._askers.append(models.LanguageModel(self._open[place], settings, self.cache))
+        self._askers.append(Model(self._open[place], settings, self.cache))
         return self._askers[-1]
 
     def spent(self) -> Counter[str]:

@@ -1,7 +1,9 @@
 """What every kind of chat model takes and gives."""
 
+import math
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +12,9 @@ Message = dict[str, Any]
 
 NEXT_TURN = "\nUser:"
 """Where a base model, having answered, starts to invent the next question."""
+
+THINKING_TOKENS = 8192
+"""The room that a model which thinks gets beyond a step's own limit."""
 
 _THINKING_END = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 _THINKING_START = re.compile(r"<think(?:ing)?>|\[THINK\]")
@@ -95,3 +100,42 @@ class ChatModel(ABC):
     def observations(self) -> dict[str, Any]:
         """What answering revealed that belongs in a run's record."""
         return {}
+
+
+def _first_tokens(logprobs: Any) -> dict[str, float] | None:
+    """Chat endpoints and llama.cpp give a list of entries; the older completions, a mapping."""
+    if content := logprobs.get("content"):
+        # Pieces of a character all come as the same empty or replaced text.
+        shares: dict[str, float] = defaultdict(float)
+        for each in content[0]["top_logprobs"]:
+            shares[each["token"]] += math.exp(each["logprob"])
+        return dict(shares)
+    if positions := logprobs.get("top_logprobs"):
+        return {token: math.exp(logprob) for token, logprob in positions[0].items()}
+    return None
+
+
+def _count(tokens: object) -> int | None:
+    """An odd token count is no reason to lose a reply that was paid for."""
+    return tokens if isinstance(tokens, int) else None
+
+
+def read_completion(completion: Any) -> Reply:
+    """Raise ValueError for anything that is not a chat completion."""
+    try:
+        choice, usage = completion["choices"][0], completion.get("usage") or {}
+        content = (
+            choice["message"].get("content") if "message" in choice else choice["text"]
+        ) or ""
+        if not isinstance(content, str):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        return Reply(
+            text=content,
+            cut_off=choice.get("finish_reason") in ("length", "content_filter", "abort", "error"),
+            model=completion.get("model"),
+            prompt_tokens=_count(usage.get("prompt_tokens")),
+            completion_tokens=_count(usage.get("completion_tokens")),
+            first_tokens=_first_tokens(choice.get("logprobs") or {}),
+        )
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError("the answer is not a chat completion") from error

@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from a3e.models import LanguageModel, Name, ReplyModel, Sentence
+from a3e.models.model import Model
+from a3e.models.replies import Name, ReplyModel, Sentence
 from a3e.prompts import Prompt
 from a3e.schema import Item
 
@@ -19,7 +20,7 @@ class EntityAnalysis(ReplyModel):
     entities_similar: bool
 
 
-async def analyse_entities(pair: Item, model: LanguageModel, prompt: Prompt) -> Item:
+async def analyse_entities(pair: Item, model: Model, prompt: Prompt) -> Item:
     question = prompt.render(base=pair["base"], target=pair["target"])
     request = model.request(question, max_tokens=500, sample=pair.get("sample", 0))
     analysis = await model.ask_json(request, EntityAnalysis)

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, create_model
 
-from a3e.models import LanguageModel, Phrase, ReplyModel, Sentence
+from a3e.models.model import Model
+from a3e.models.replies import Phrase, ReplyModel, Sentence
 from a3e.prompts import Prompt
 from a3e.schema import Item, Verdict
 
@@ -30,7 +31,7 @@ def _reply_form(links: int) -> type[RelationalAlignment]:
     return create_model("RelationalAlignment", __base__=RelationalAlignment, links=verdicts)
 
 
-async def align_relations(pair: Item, model: LanguageModel, prompt: Prompt) -> Item:
+async def align_relations(pair: Item, model: Model, prompt: Prompt) -> Item:
     links = [(number, *link) for number, link in enumerate(pair["links"], 1)]
     question = prompt.render(
         base_sentences=pair["base_sentences"],

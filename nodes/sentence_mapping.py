@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, create_model
 
-from a3e.models import LanguageModel, ReplyModel
+from a3e.models.model import Model
+from a3e.models.replies import ReplyModel
 from a3e.prompts import Prompt
 from a3e.schema import Item
 
@@ -20,7 +21,7 @@ def _reply_form(bases: int, targets: int) -> type[ReplyModel]:
     return create_model("SentenceMapping", __base__=ReplyModel, **fields)
 
 
-async def map_sentences(pair: Item, model: LanguageModel, prompt: Prompt) -> Item:
+async def map_sentences(pair: Item, model: Model, prompt: Prompt) -> Item:
     """`links` holds a base sentence's number and its target sentences' numbers, from 1."""
     bases, targets = pair["base_sentences"], pair["target_sentences"]
     question = prompt.render(base_sentences=bases, target_sentences=targets)

@@ -9,10 +9,10 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from a3e.errors import A3EError, RowError
-from a3e.models import Request
-from a3e.models.local import LocalChat
-from a3e.models.local_padded import PaddedDecoder
-from a3e.models.local_tree import TreeDecoder
+from a3e.models.chat import Request
+from a3e.models.local.chat import LocalChat
+from a3e.models.local.padded import PaddedDecoder
+from a3e.models.local.tree import TreeDecoder
 from a3e.settings import Settings
 from a3e.stimuli.spatial import picture
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from support import a3e, read_jsonl, start_a3e, write_jsonl
 
-from a3e.models.serving import vllm_flags
+from a3e.models.server.launch import vllm_flags
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

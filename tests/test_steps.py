@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from a3e import A3EError, Annotation, Label
 from a3e.errors import InvalidReplyError, RowError
-from a3e.models import Reply, ReplyModel
+from a3e.models.chat import Reply
+from a3e.models.replies import ReplyModel
 from a3e.nodes import Sieve, conclude, tally_votes
 from a3e.prompts import Prompts
 from a3e.settings import Settings

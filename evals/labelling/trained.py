@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from a3e import models
 from a3e.errors import A3EError
+from a3e.models import embedded
 
 from .cases import Case, Entry
 
 
 def trained_cases(cases: Sequence[Case], fitted: Path | None) -> set[int]:
-    return {at for at, case in enumerate(cases) if models.embedded.trained_on(*case.pair, fitted)}
+    return {at for at, case in enumerate(cases) if embedded.trained_on(*case.pair, fitted)}
 
 
 def leave_out_trained(cases: Sequence[Case], entry: Entry, fitted: Path | None) -> None:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from langgraph.graph import END, START, StateGraph
 
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.nodes import spatial as steps
 from a3e.prompts import Prompts
 from a3e.schema import Item
@@ -17,7 +17,7 @@ _TRIAL = ("response", "cut_off", "rejected", "choice", "from_prose", "analogy", 
 
 
 def study_pipeline(
-    name: str, asker: steps.Asker, prompts: Prompts, judge: LanguageModel | None = None
+    name: str, asker: steps.Asker, prompts: Prompts, judge: Model | None = None
 ) -> Pipeline:
     """Generate and parse, again while the answer is invalid and retries are left; then label."""
 
@@ -43,7 +43,7 @@ def study_pipeline(
     return _pipeline(name, graph, recipe, asker.model, "response")
 
 
-def label_pipeline(judge: LanguageModel, prompts: Prompts) -> Pipeline:
+def label_pipeline(judge: Model, prompts: Prompts) -> Pipeline:
     graph = _single("label", each(steps.label, judge, prompts["spatial/label"]), _LABEL)
     recipe = judge.recipe | {"prompts": prompts.hashes}
     return _pipeline(f"spatial labels: {judge.chat.name}", graph, recipe, judge, "label")
@@ -81,7 +81,7 @@ def _recipe(asker: steps.Asker, prompts: Prompts) -> dict[str, Any]:
 
 
 def _pipeline(
-    name: str, graph: Graph, recipe: dict[str, Any], model: LanguageModel, missing: str
+    name: str, graph: Graph, recipe: dict[str, Any], model: Model, missing: str
 ) -> Pipeline:
     def failure(cause: str) -> Item:
         return {missing: None, "status": "failed", "error": cause}

@@ -5,7 +5,7 @@ from typing import Literal
 
 from langgraph.graph import END, START, StateGraph
 
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.nodes import Sieve, synthesis
 from a3e.prompts import Prompt, Prompts
 from a3e.schema import Item, Label
@@ -15,7 +15,7 @@ from ..pipeline import Pipeline, pace_for
 
 
 def synthesis_pipeline(
-    generator: LanguageModel, annotator: Pipeline, sieve: Sieve, rounds: int
+    generator: Model, annotator: Pipeline, sieve: Sieve, rounds: int
 ) -> Pipeline:
     """Its items are a `base`, a `wanted` label and a `take`, which tells equal ones apart."""
     prompts = Prompts(generator.settings.prompts)
@@ -38,7 +38,7 @@ def synthesis_pipeline(
 
 
 def synthesis_graph(
-    generator: LanguageModel, prompt: Prompt, annotator: Graph, sieve: Sieve, rounds: int
+    generator: Model, prompt: Prompt, annotator: Graph, sieve: Sieve, rounds: int
 ) -> Graph:
     def is_open(job: Item) -> bool:
         attempts = job.get("attempts", [])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.prompts import Prompt
 from a3e.schema import Item
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 async def ask(
-    pair: Item, model: LanguageModel, prompt: Prompt, read: Callable[[str], T], **values: object
+    pair: Item, model: Model, prompt: Prompt, read: Callable[[str], T], **values: object
 ) -> T:
     question = prompt.render(base=pair["base"], target=pair["target"], **values)
     request = model.request(question, max_tokens=MAX_TOKENS, sample=pair.get("sample", 0))

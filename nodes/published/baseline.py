@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from a3e.errors import A3EError, InvalidReplyError
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.prompts import Prompt
 from a3e.schema import Item, Label
 
@@ -15,7 +15,7 @@ _REMARK = re.compile(r"(?:[.(]| [-–—] |,? (?:because|since) )(?! ?or\b).*")
 
 
 async def ask_for_label(
-    pair: Item, model: LanguageModel, prompt: Prompt, reasoning: bool, examples: int
+    pair: Item, model: Model, prompt: Prompt, reasoning: bool, examples: int
 ) -> Item:
     def read(reply: str) -> Item:
         return read_label(reply).judgements._asdict() | {"reason": reply}

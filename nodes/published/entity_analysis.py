@@ -3,7 +3,7 @@
 import re
 
 from a3e.errors import InvalidReplyError
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.prompts import Prompt
 from a3e.schema import Item
 
@@ -16,7 +16,7 @@ _YES_OR_NO = rf"""s?{_IS}["']?(true|false|yes|no){_END}"""
 _COMMON_WORDS = rf"""common[ _-]?words?(?:[ _-]count)?{_IS}(\[[^\[\]]*\]|["']?(?:\d+|none){_END})"""
 
 
-async def analyse_entities(pair: Item, model: LanguageModel, prompt: Prompt) -> Item:
+async def analyse_entities(pair: Item, model: Model, prompt: Prompt) -> Item:
     return {"likeness": (await ask(pair, model, prompt, read_likeness))._asdict()}
 
 

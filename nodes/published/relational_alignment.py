@@ -5,7 +5,7 @@ from collections import Counter
 from typing import get_args
 
 from a3e.errors import InvalidReplyError
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.prompts import Prompt
 from a3e.schema import Item, Verdict
 
@@ -19,7 +19,7 @@ _GROUP = re.compile(
 _NUMBERED_LINE = re.compile(r"^(?:- )?(\d{1,4})[.):] (.+)", re.MULTILINE)
 
 
-async def align_relations(pair: Item, model: LanguageModel, prompt: Prompt) -> Item:
+async def align_relations(pair: Item, model: Model, prompt: Prompt) -> Item:
     links = pair["links"]
 
     def read(reply: str) -> Item:

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from a3e.errors import InvalidReplyError
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.prompts import Prompt
 from a3e.schema import Item
 
@@ -15,7 +15,7 @@ _LINK_START = re.compile(r"^(?:- )?(?:(\d{1,4})[.):]\s?)?(?:- )?base ?[:：]", r
 _BETWEEN_SIDES = re.compile(r"(?:v\.?s\.?\s?)?(?:- )?target ?[:：]", re.I)
 
 
-async def map_sentences(pair: Item, model: LanguageModel, prompt: Prompt) -> Item:
+async def map_sentences(pair: Item, model: Model, prompt: Prompt) -> Item:
     return {"links": await ask(pair, model, prompt, read_links)}
 
 

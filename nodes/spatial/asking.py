@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from a3e.models import LanguageModel, Reply, Request
+from a3e.models.chat import Reply, Request
+from a3e.models.model import Model
 from a3e.schema import Item
 from a3e.stimuli import spatial as stimuli
 
@@ -14,7 +15,7 @@ MAX_TOKENS = {"regular": 40, "analogy": 300, "zero-shot": 800}
 
 @dataclass(frozen=True)
 class Asker:
-    model: LanguageModel
+    model: Model
     wording: Wording
     retries: int = 0
     prefill: bool = True

@@ -3,7 +3,7 @@
 import re
 
 from a3e.errors import InvalidReplyError, RowError
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.prompts import Prompt
 from a3e.schema import Item
 from a3e.stimuli import spatial as stimuli
@@ -25,7 +25,7 @@ def label_by_rule(analogy: str) -> str | None:
     return next((label for rule, label in _RULES if re.search(rule, analogy, re.I)), None)
 
 
-async def label(item: Item, judge: LanguageModel, prompt: Prompt) -> Item:
+async def label(item: Item, judge: Model, prompt: Prompt) -> Item:
     # The prompt holds nothing but the analogy, so a repeated one finds its stored reply.
     analogy = " ".join(item["analogy"].split())
     if ruled := label_by_rule(analogy):
@@ -34,7 +34,7 @@ async def label(item: Item, judge: LanguageModel, prompt: Prompt) -> Item:
     return {"label": await judge.ask_text(request, _read), "labelled_by": judge.chat.name}
 
 
-async def label_trial(trial: Item, judge: LanguageModel, prompt: Prompt) -> Item:
+async def label_trial(trial: Item, judge: Model, prompt: Prompt) -> Item:
     """The judge's failure must not cost the study the choice that came with the analogy."""
     try:
         return await label(trial, judge, prompt)

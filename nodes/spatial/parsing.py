@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from a3e.models import Reply
+from a3e.models.chat import Reply
 
 _ARROW_SPELLINGS = {
     "↑": r"[⬆⇧⇑]|\\uparrow",

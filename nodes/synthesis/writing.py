@@ -6,14 +6,14 @@ import zlib
 from contextlib import suppress
 
 from a3e.errors import InvalidReplyError, RowError
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.prompts import Prompt
 from a3e.schema import Item, Label, clean_story
 
 _PREAMBLE = re.compile(r"\A(#.*|\*\*.*\*\*|.{0,120}[:：]\**)\s*\n|\A(Target|Story):")
 
 
-async def write_target(job: Item, model: LanguageModel, prompt: Prompt) -> Item:
+async def write_target(job: Item, model: Model, prompt: Prompt) -> Item:
     """The generator is told what must match but no label, which it might echo to the annotator."""
     base, attempts = job["base"], job.get("attempts", [])
     question = prompt.render(

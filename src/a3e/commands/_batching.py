@@ -12,8 +12,9 @@ from typing import Any
 
 import click
 
-from a3e import graphs, models, store
+from a3e import graphs, store
 from a3e.errors import A3EError, PausedError
+from a3e.models.server.batch import BatchRound
 from a3e.schema import Item
 
 from ._summary import say
@@ -31,7 +32,7 @@ def begin_round(
     if requests:
         store.check_destination(requests, protect=[*protect, *results, options["db"]])
     assert workspace.cache
-    workspace.batch = models.BatchRound(workspace.cache)
+    workspace.batch = BatchRound(workspace.cache)
     workspace.cache = workspace.batch.cache
     # A resumed run has had its results, and must not get the ones that failed again.
     for path in () if workspace.resuming else results:

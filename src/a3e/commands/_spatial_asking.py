@@ -6,7 +6,7 @@ from typing import Any
 
 from a3e import graphs, store
 from a3e.errors import RowError
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.nodes import spatial as steps
 from a3e.prompts import Prompts
 from a3e.schema import Item
@@ -32,12 +32,10 @@ class Study:
         small = SMALL_VISION_MODEL if visual else SMALL_TEXT_MODEL
         return list(self.options["models"]) or [None if self.settings.base_urls else small]
 
-    async def model(self, name: str | None) -> LanguageModel:
+    async def model(self, name: str | None) -> Model:
         return await self.workspace.language_model(replace(self.settings, model=name))
 
-    def asker(
-        self, model: LanguageModel, prompt: str, retries: int = 0
-    ) -> tuple[steps.Asker, Prompts]:
+    def asker(self, model: Model, prompt: str, retries: int = 0) -> tuple[steps.Asker, Prompts]:
         prompts = Prompts(self.settings.prompts)
         manner = self.options["prefill"], self.options["base_model"]
         return steps.Asker(model, steps.Wording.named(prompts, prompt), retries, *manner), prompts
@@ -48,7 +46,7 @@ class Study:
         summary.say(summary.failure_lines(run))
         return run
 
-    async def check_arrows(self, model: LanguageModel, layout: str, orders: int = 1) -> Item:
+    async def check_arrows(self, model: Model, layout: str, orders: int = 1) -> Item:
         """Ask for each arrow by its direction. Raises RowError if the model could not be asked."""
         rows = [
             {"rendering": "visual", "layout": layout, "options": options, "direction": direction}

@@ -9,7 +9,7 @@ import click
 
 from a3e import graphs, store
 from a3e.errors import A3EError, RowError
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.nodes import spatial as steps
 from a3e.prompts import Prompts
 from a3e.schema import Item
@@ -73,7 +73,7 @@ def _prompt_name(condition: stimuli.Condition) -> str:
     return f"visual-{condition.prompting}" if condition.layout else condition.prompting
 
 
-async def _judge(study: Study) -> LanguageModel | None:
+async def _judge(study: Study) -> Model | None:
     name, url = study.options["judge"], study.options["judge_url"]
     if not (name or url):
         return None
@@ -85,10 +85,10 @@ async def _judge(study: Study) -> LanguageModel | None:
 
 async def _run_condition(
     study: Study,
-    model: LanguageModel,
+    model: Model,
     condition: stimuli.Condition,
     verbs: list[str],
-    judge: LanguageModel | None,
+    judge: Model | None,
 ) -> store.Run | None:
     common: Item = {"model": model.chat.name}
     try:
@@ -111,7 +111,7 @@ async def _run_condition(
     return run
 
 
-async def _checked_arrows(study: Study, model: LanguageModel, layout: str) -> Item:
+async def _checked_arrows(study: Study, model: Model, layout: str) -> Item:
     check = await study.check_arrows(model, layout)
     warning = "" if check["passed"] else " WARNING: its choices say nothing about direction."
     found = f"{model.chat.name} found {check['correct']} of {check['asked']} arrows."

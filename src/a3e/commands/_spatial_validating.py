@@ -10,7 +10,7 @@ import click
 from a3e import graphs
 from a3e.errors import A3EError, RowError
 from a3e.evals import pages
-from a3e.models import LanguageModel
+from a3e.models.model import Model
 from a3e.nodes import spatial as steps
 from a3e.schema import Item
 from a3e.settings import Settings
@@ -40,7 +40,7 @@ async def validate_models(
     return SOME_FAILED if any(None in row.values() for row in rows) else 0
 
 
-async def _arrows(study: Study, model: LanguageModel) -> list[Item]:
+async def _arrows(study: Study, model: Model) -> list[Item]:
     rows = []
     for layout in study.options["layouts"]:
         try:
@@ -52,7 +52,7 @@ async def _arrows(study: Study, model: LanguageModel) -> list[Item]:
     return rows
 
 
-async def _endings(study: Study, model: LanguageModel, verbs: list[str]) -> list[Item]:
+async def _endings(study: Study, model: Model, verbs: list[str]) -> list[Item]:
     endings = (
         list(dict.fromkeys(filter(None, map(str.strip, study.options["endings"])))) or steps.ENDINGS
     )

@@ -4,8 +4,8 @@ import sys
 
 import click
 
-from a3e import models
 from a3e.errors import A3EError
+from a3e.models.server.launch import launch_server, plan_server
 
 
 @click.command("serve")
@@ -16,14 +16,14 @@ from a3e.errors import A3EError
 @click.option("--dry-run", is_flag=True, help="Print the server's command line and stop.")
 def command(model: str, extra: tuple[str, ...], host: str, port: int, dry_run: bool) -> None:
     """Serve MODEL: with vLLM on GPUs, else with transformers."""
-    plan = models.plan_server(model, host, port, extra)
+    plan = plan_server(model, host, port, extra)
     if dry_run:
         click.echo(shlex.join(plan.arguments))
         return
     click.echo(f"Starting {shlex.join(plan.arguments)}", err=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        with models.launch_server(plan) as server:
+        with launch_server(plan) as server:
             click.echo(
                 "The server is ready. Use it from another terminal; Ctrl-C stops it.", err=True
             )

@@ -18,13 +18,12 @@ import torch
 from a3e.errors import A3EError, RowError
 from a3e.settings import Settings
 
-from .chat import NEXT_TURN, ChatModel, Reply, Request
-from .dialect import THINKING_TOKENS
-from .local_drafts import Draft
-from .local_loading import Loaded, load
-from .local_padded import PaddedDecoder, remember_images
-from .local_prompting import images_in, is_plain, prompt_text
-from .local_tree import TreeDecoder, fits_tree
+from ..chat import NEXT_TURN, THINKING_TOKENS, ChatModel, Reply, Request
+from .drafts import Draft
+from .loading import Loaded, load
+from .padded import PaddedDecoder, remember_images
+from .prompting import images_in, is_plain, prompt_text
+from .tree import TreeDecoder, fits_tree
 
 log = logging.getLogger("a3e")
 

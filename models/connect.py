@@ -6,7 +6,7 @@ from a3e.errors import A3EError
 from a3e.settings import Settings
 
 from .chat import ChatModel
-from .endpoint import Endpoint
+from .server.client import Endpoint
 
 OPENAI_URL = "https://api.openai.com/v1"
 
@@ -14,7 +14,7 @@ OPENAI_URL = "https://api.openai.com/v1"
 async def connect(settings: Settings) -> ChatModel:
     model = settings.model
     if model is not None and not isinstance(model, str):
-        from .langchain_chat import LangChainChat
+        from .langchain import LangChainChat
 
         return LangChainChat(model, settings)
     if settings.base_urls:
@@ -28,7 +28,7 @@ async def connect(settings: Settings) -> ChatModel:
     if model.startswith("openai:"):
         return await _connect_to_openai(model.removeprefix("openai:"), settings)
     # torch is loaded only for a model that runs here.
-    from .local import LocalChat
+    from .local.chat import LocalChat
 
     return await LocalChat.load(model, settings)
 

@@ -16,9 +16,9 @@ from a3e.jsontext import digest, to_json
 from a3e.stimuli import Columns, Record, read_records
 from a3e.store import Cache
 
-from .chat import ChatModel, Reply, Request
-from .dialect import Dialect, read_completion
-from .language_model import ATTEMPTS, reply_key
+from ..chat import ChatModel, Reply, Request, read_completion
+from ..model import ATTEMPTS, reply_key
+from .client import Dialect
 
 _RESULT_COLUMNS = Columns(
     (("custom_id", "response"), ("custom_id", "error")),

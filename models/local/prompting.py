@@ -9,8 +9,8 @@ from PIL import Image
 
 from a3e.errors import A3EError
 
-from .chat import Message, Request
-from .local_loading import Loaded
+from ..chat import Message, Request
+from .loading import Loaded
 
 
 def is_plain(model: Loaded, request: Request) -> bool:

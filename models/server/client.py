@@ -4,8 +4,10 @@ It speaks HTTP itself because ChatOpenAI spends several times as much CPU on a c
 fields that tell a refusal from a fault, and retries each request on its own.
 """
 
+import logging
+import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import aiohttp
@@ -13,14 +15,95 @@ import aiohttp
 from a3e.errors import A3EError, RowError
 from a3e.settings import Settings
 
-from .chat import ChatModel, Reply, Request
-from .dialect import PREFILL, TOO_LONG, Dialect
-from .replica import Replica, Response
-from .replica_pool import ReplicaPool
+from ..chat import NEXT_TURN, THINKING_TOKENS, ChatModel, Message, Reply, Request
+from .replicas import Replica, ReplicaPool, Response
 
 _PROBE = Request(messages=[{"role": "user", "content": "Say OK."}], max_tokens=1)
 _NEGLIGIBLE = 0.002
 _SPLIT_CHARACTER = "the server cannot weigh a character that takes several tokens; run in process"
+
+
+PREFILL = "continue_final_message"
+_MOST_ALTERNATIVES = 20
+
+log = logging.getLogger("a3e")
+
+TOO_LONG = re.compile(
+    r"context[ _](length|size|window)|max_model_len|too (long|large)|max(imum)?[ _]\w*[ _]?length",
+    re.IGNORECASE,
+)
+_OPTIONAL_FIELDS = {
+    PREFILL: re.compile(f"{PREFILL}|add_generation_prompt|prefill|last (message|role)", re.I),
+    "max_tokens": re.compile(r"max_tokens.*(not supported|use .max_completion_tokens)", re.I),
+    "temperature": re.compile("temperature", re.I),
+    "seed": re.compile(r"\bseed\b", re.I),
+    "response_format": re.compile("response_format|schema|grammar|structured", re.I),
+}
+
+
+@dataclass
+class Dialect:
+    """Starts with what most servers take, and learns from what this one refuses."""
+
+    model: str
+    refused: set[str] = field(default_factory=set)
+    thinking_tokens: int = 0
+
+    def body(self, request: Request) -> dict[str, Any]:
+        # Every server knows `max_tokens`, but OpenAI's reasoning models want the newer name.
+        limit = "max_completion_tokens" if "max_tokens" in self.refused else "max_tokens"
+        body: dict[str, Any] = {
+            "model": self.model,
+            **self._question(request),
+            "temperature": request.temperature,
+            limit: request.max_tokens + self.thinking_tokens,
+        }
+        if request.temperature:
+            body["seed"] = request.sampling_seed
+        if request.candidates:
+            body[limit] = 1
+            body["logprobs"] = _MOST_ALTERNATIVES if request.plain else True
+            body |= {} if request.plain else {"top_logprobs": _MOST_ALTERNATIVES}
+        if request.schema:
+            schema = {"name": request.schema["title"], "schema": request.schema, "strict": True}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return {name: value for name, value in body.items() if name not in self.refused}
+
+    def _question(self, request: Request) -> dict[str, Any]:
+        if request.plain:
+            return {"prompt": request.transcript, "stop": [NEXT_TURN]}
+        if not request.prefill:
+            return {"messages": request.messages}
+        if PREFILL in self.refused:
+            return {"messages": _ending_with(request.messages, request.prefill)}
+        started = [*request.messages, {"role": "assistant", "content": request.prefill}]
+        return {"messages": started, PREFILL: True, "add_generation_prompt": False}
+
+    def learn_from_refusal(self, body: dict[str, Any], complaint: str) -> bool:
+        """Stop sending the field that the complaint names. False if it names none."""
+        for name, pattern in _OPTIONAL_FIELDS.items():
+            if name in body and pattern.search(complaint):
+                self.refuse(name)
+                return True
+        return False
+
+    def refuse(self, name: str) -> None:
+        if name not in self.refused:
+            self.refused.add(name)
+            log.warning("%s refuses the field %s; going on without it.", self.model, name)
+
+    def make_room_for_thinking(self) -> None:
+        if not self.thinking_tokens:
+            self.thinking_tokens = THINKING_TOKENS
+            log.warning("%s thinks first; allowing it %d more tokens.", self.model, THINKING_TOKENS)
+
+
+def _ending_with(messages: list[Message], cue: str) -> list[Message]:
+    """Where an answer cannot be started for the model, its start ends the question."""
+    *earlier, last = messages
+    content, line = last["content"], f"\n{cue}"
+    ending = line if isinstance(content, str) else [{"type": "text", "text": line}]
+    return [*earlier, last | {"content": content + ending}]
 
 
 class Endpoint(ChatModel):

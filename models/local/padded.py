@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from .local_drafts import Draft
-from .local_loading import Loaded
+from .drafts import Draft
+from .loading import Loaded
 
 _BATCH_SIZE = 8
 _IMAGES_REMEMBERED = 64

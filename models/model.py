@@ -1,11 +1,13 @@
 """Asking a chat model: bounded, stored before parsing, and asked again when unreadable."""
 
 import asyncio
+import heapq
 import json
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
+from itertools import count
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -17,7 +19,6 @@ from a3e.store import Cache
 
 from .chat import ChatModel, Message, Reply, Request
 from .replies import CUT_OFF, ReplyModel
-from .slots import Slots
 
 ATTEMPTS = 3
 _ECHOED_CHARACTERS = 1500
@@ -28,7 +29,50 @@ R = TypeVar("R", bound=ReplyModel)
 meter: ContextVar[Counter[str] | None] = ContextVar("meter", default=None)
 """Collects the calls and tokens behind one row, stored replies included."""
 
-_SLOTS: WeakKeyDictionary[ChatModel, Slots] = WeakKeyDictionary()
+_CANCELLING_SECONDS = 0.25
+
+priority: ContextVar[int] = ContextVar("priority", default=0)
+"""The number of the batch that is asking. Older batches go first, so results come steadily."""
+
+
+class PrioritySemaphore:
+    """A semaphore that serves waiters by `priority`."""
+
+    def __init__(self, size: int) -> None:
+        self._free = size
+        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._arrivals = count()
+
+    async def __aenter__(self) -> None:
+        if self._free:
+            self._free -= 1
+            return
+        turn = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._waiting, (priority.get(), next(self._arrivals), turn))
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self._pass_on()
+            raise
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is asyncio.CancelledError:
+            # The waiters are most likely being cancelled too, and must not start calls meanwhile.
+            asyncio.get_running_loop().call_later(_CANCELLING_SECONDS, self._pass_on)
+        else:
+            self._pass_on()
+
+    def _pass_on(self) -> None:
+        while self._waiting:
+            *_, turn = heapq.heappop(self._waiting)
+            if not turn.cancelled():
+                turn.set_result(None)
+                return
+        self._free += 1
+
+
+_SLOTS: WeakKeyDictionary[ChatModel, PrioritySemaphore] = WeakKeyDictionary()
 """One bound for each chat model, however many pipelines ask it."""
 
 
@@ -37,14 +81,14 @@ def reply_key(identity: dict[str, Any], request: Request) -> str:
     return digest(identity, {k: v for k, v in vars(request).items() if v})
 
 
-class LanguageModel:
+class Model:
     def __init__(self, chat: ChatModel, settings: Settings, cache: Cache | None = None) -> None:
         self.chat = chat
         self.settings = settings
         self.spent: Counter[str] = Counter()
         """Calls and tokens of this process alone."""
         self._cache = cache
-        self._slots = _SLOTS.setdefault(chat, Slots(settings.concurrency))
+        self._slots = _SLOTS.setdefault(chat, PrioritySemaphore(settings.concurrency))
         self._being_asked: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         prompts = Prompts(settings.prompts)
         self._retry = prompts["retry"]

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from transformers import DynamicCache, DynamicLayer
 
-from .local_drafts import Draft
+from .drafts import Draft
 
 _NEW_TOKENS_A_STEP = 256
 # Every token attends to the whole cache. Past this many slots for each unit of the model's width,

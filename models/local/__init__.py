@@ -1,0 +1,1 @@
+"""Hugging Face chat models that run in this process."""
