@@ -1,4 +1,3 @@
-from . import embedded as embedded
 from . import published as published
 from . import spatial as spatial
 from . import synthesis as synthesis

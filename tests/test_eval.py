@@ -10,7 +10,7 @@ from support import ROOT, a3e, marked_pairs, read_jsonl, write_jsonl
 from a3e import Label
 from a3e.errors import RowError
 from a3e.graphs import METHODS
-from a3e.models.embedded import saved
+from a3e.models.embedded import fitted
 from a3e.schema import Pair
 from a3e.stimuli import datasets
 
@@ -129,8 +129,8 @@ def test_bad_input_is_refused_before_any_call(server, change, arguments, message
 
 def test_the_embedded_model_is_not_scored_on_what_it_was_fitted_to():
     pairs = read_jsonl(ROOT / "examples" / "stories.jsonl")
-    arrays = safetensors.numpy.load_file(saved.WEIGHTS / saved.HEADS)
-    learnt = [saved.pair_hash(Pair.of(pair["base"], pair["target"])) for pair in pairs[:5]]
+    arrays = safetensors.numpy.load_file(fitted.SHIPPED)
+    learnt = [fitted.pair_hash(Pair.of(pair["base"], pair["target"])) for pair in pairs[:5]]
     arrays["trained"] = np.array(learnt, np.uint64)
     safetensors.numpy.save_file(arrays, "mine.safetensors")
     rows = annotated([p | {"gold": p["label"]} for p in pairs], "embedded:mine.safetensors")

@@ -1,51 +1,66 @@
-"""The embedded model, on stories of the corpus that its judge never saw."""
+"""The embedded model's speed, on stories of the corpus."""
 
 import json
 import statistics
+import sys
+import tempfile
 import time
+from contextlib import chdir
 from pathlib import Path
 
 from a3e import Annotator
+from a3e.schema import Pair
 
-from ..training.examples import Example
-from ..training.families import read_families
-from .measuring import A3E, PROGRAMS, Figures, Options, measure
+from .measuring import Figures, Options, measure
 
-_CORPUS = Path(__file__).parents[2] / "corpus" / "families.jsonl"
+_CORPUS = Path(__file__).parents[2] / "corpus"
+_AVX2 = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+}
+_RUNS = [("native", {}, 400, 160), ("AVX2", _AVX2, 120, 50)]
+"""The instructions allowed, and how many short and long pairs are timed."""
 _WARM_CALLS = 30
 
 
 def embedded(options: Options) -> Figures:
-    """The whole command, and one call on a warm Annotator. No story is repeated."""
-    short, long = (_unrepeated_pairs(subtle)[: options.size(200)] for subtle in (False, True))
-    for name, examples in {"mixed": short, "long": long}.items():
-        words = statistics.mean(len(" ".join(each.pair).split()) for each in examples)
-        title = f"{len(examples)} {name} pairs of {words:.0f} words"
-        Path("pairs.json").write_text(json.dumps([each.pair._asdict() for each in examples]))
-        yield f"annotate, {title}", measure(*A3E, "annotate", "pairs.json")
-        if options.peer_python:
-            sentences = [text for each in examples for story in each.stories for text in story]
-            Path("sentences.json").write_text(json.dumps(sentences))
-            cost = measure(options.peer_python, PROGRAMS / "peer_encoder.py", "sentences.json")
-            yield "peer: sentence-transformers, the same sentences", cost
-        yield "a warm annotate call", _warm_calls(examples[: _WARM_CALLS + 1])
+    """The whole command, beside another a3e's Python if one is given. No story is repeated."""
+    short, long = _pairs(1, 6), _pairs(8, 12)
+    pythons = {"this checkout": Path(sys.executable), "the other": options.peer_python}
+    for instructions, environment, *counts in _RUNS:
+        for pairs in (short[: options.size(counts[0])], long[: options.size(counts[1])]):
+            words = statistics.mean(len(" ".join(each).split()) for each in pairs)
+            yield f"{instructions}, {len(pairs)} pairs of {words:.0f} words", ""
+            for name, python in pythons.items():
+                if python:
+                    yield f"  {name}", _annotate(python, pairs, environment)
+    yield "a warm annotate call", _warm_calls(short[: options.size(_WARM_CALLS) + 1])
 
 
-def _unrepeated_pairs(subtle: bool) -> list[Example]:
-    return [
-        family.example(*stories)
-        for family in read_families(_CORPUS)
-        if family.held_out and family.subtle == subtle
-        for stories in zip(family.stories[::2], family.stories[1::2], strict=False)
-    ]
+def _pairs(fewest: int, most: int) -> list[Pair]:
+    """Stories of one family, two by two, where each has about so many sentences."""
+    families = map(json.loads, (_CORPUS / "families.jsonl").read_bytes().splitlines())
+    texts = [[story["text"] for story in family["stories"]] for family in families]
+    pairs = [Pair(*two) for each in texts for two in zip(each[::2], each[1::2], strict=False)]
+    return [pair for pair in pairs if all(fewest <= story.count(".") <= most for story in pair)]
 
 
-def _warm_calls(examples: list[Example]) -> str:
+def _annotate(python: Path, pairs: list[Pair], environment: dict[str, str]) -> str:
+    """Each run has a folder of its own, so that none finds another's results."""
+    file = Path(tempfile.mkdtemp(dir=".")) / "pairs.json"
+    file.write_text(json.dumps([each._asdict() for each in pairs]))
+    with chdir(file.parent):
+        cost = measure(python, "-m", "a3e", "annotate", file.name, environment=environment)
+    return f"{cost}; {len(pairs) / cost.seconds:.1f} pairs a second"
+
+
+def _warm_calls(pairs: list[Pair]) -> str:
     milliseconds = []
     with Annotator() as annotator:
-        for example in examples:
+        for pair in pairs:
             started = time.perf_counter()
-            annotator.annotate(*example.pair)
+            annotator.annotate(*pair)
             milliseconds.append(1000 * (time.perf_counter() - started))
     warm = milliseconds[1:]
     return f"median {statistics.median(warm):.0f} ms, slowest {max(warm):.0f} ms"

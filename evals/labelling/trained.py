@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from a3e.errors import A3EError
-from a3e.models import embedded
+from a3e.models.embedded.fitted import trained_on
 
 from .cases import Case, Entry
 
 
 def trained_cases(cases: Sequence[Case], fitted: Path | None) -> set[int]:
-    return {at for at, case in enumerate(cases) if embedded.trained_on(*case.pair, fitted)}
+    return {at for at, case in enumerate(cases) if trained_on(*case.pair, fitted)}
 
 
 def leave_out_trained(cases: Sequence[Case], entry: Entry, fitted: Path | None) -> None:

@@ -1,70 +1,80 @@
-"""Retrain the shipped embedded model: python -m a3e.evals.training"""
+"""Train the shipped embedded model, or print its figures: python -m a3e.evals.training"""
 
+import asyncio
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
 
 from a3e.errors import A3EError
+from a3e.models.embedded.cross_encoder import Stories
+from a3e.models.embedded.judgement import Judgement
+from a3e.models.embedded.model import EmbeddedModel
 
-from .families import first_families, read_families
-from .labelled import read_left_out
+from . import figures, shipped
+from .corpus import read_corpus
 from .public import read_public
-from .shipped import refine_judge, train_heads, train_judge
-from .sources import Sources
 
-
-@click.command(context_settings={"show_default": True})
-@click.option(
-    "--corpus", type=click.Path(exists=True, file_okay=False, path_type=Path), default="corpus"
-)
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="models/embedded/weights",
-    help="The folder for the adapter and the heads.",
-)
-@click.option(
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_corpus = click.option("--corpus", type=_FOLDER, default="corpus")
+_public = click.option(
     "--public",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     multiple=True,
-    help="A copy of ParallelPARC's silver set or of StoryAnalogy.  [default: download both]",
+    help="A copy of a public set that the corpus lists rows of.  [default: download them]",
 )
-@click.option("--families", type=click.IntRange(1), help="Tune on the first so many only.")
+
+
+@click.group(context_settings={"show_default": True})
+def main() -> None:
+    """Run these in a checkout."""
+
+
+@main.command()
+@_corpus
+@_public
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), default="trained")
 @click.option(
-    "--pairs",
-    type=click.IntRange(1),
-    default=15_000,
-    help="Pairs to tune the judge on; half as many follow for the subtle families.",
+    "--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Of the length."
 )
-@click.option(
-    "--start",
-    type=click.Choice(["judge", "subtle", "heads"]),
-    default="judge",
-    help="The first stage to run. A later one takes the adapter that is in the output folder.",
-)
-def main(
-    corpus: Path,
-    output: Path,
-    public: tuple[Path, ...],
-    families: int | None,
-    pairs: int,
-    start: str,
-) -> None:
-    """Tune the judge, fit and calibrate the heads, and print how the held-out rows fare."""
-    try:
-        chosen = first_families(read_families(corpus / "families.jsonl"), families)
-        sources = Sources(chosen, read_public(corpus / "public-rows.csv", public))
-        left_out = read_left_out(corpus / "left-out-calibration.jsonl")
-        output.mkdir(parents=True, exist_ok=True)
-        if start == "judge":
-            train_judge(sources, pairs, output)
-        if start != "heads" and any(family.subtle for family in chosen):
-            refine_judge(sources, pairs // 2, output)
-        click.echo(train_heads(sources, left_out, output))
-    except (A3EError, OSError) as error:
-        raise click.ClickException(str(error)) from error
+def train(corpus: Path, public: tuple[Path, ...], output: Path, scale: float) -> None:
+    """Tune both adapters and fit their heads. Run it again to go on after an interruption."""
+    calibration = figures.read_pairs(figures.read_rows(corpus / "left-out-calibration.jsonl"))
+    rows = read_public(corpus / "public-rows.csv", public)
+    output.mkdir(parents=True, exist_ok=True)
+    shipped.train(shipped.TrainingData(read_corpus(corpus), rows, calibration), output, scale)
+    click.echo(f"To ship it, copy {output}/*.safetensors to models/embedded/weights.")
+
+
+@main.command("figures")
+@_corpus
+@_public
+@click.option("--data", type=_FOLDER, help="A folder of the sets that are never trained on.")
+def print_figures(corpus: Path, public: tuple[Path, ...], data: Path | None) -> None:
+    """Print the model card's figures."""
+    model, rows = EmbeddedModel(), read_public(corpus / "public-rows.csv", public)
+
+    async def ask_all(pairs: list[Stories]) -> list[Judgement]:
+        return await asyncio.gather(*(model.ask(*stories) for stories in pairs))
+
+    def ask(pairs: list[Stories]) -> list[Judgement]:
+        return asyncio.run(ask_all(pairs))
+
+    for name, pairs in figures.test_sets(corpus, read_corpus(corpus), rows, data).items():
+        _show(name, figures.label_figures(pairs, ask))
+    if data and (items := figures.read_rows(data / "broken.jsonl")):
+        for name, values in figures.broken_figures(items, ask):
+            _show(f"broken: {name}", values)
+
+
+def _show(name: str, values: Mapping[str, float]) -> None:
+    click.echo(
+        f"{name}: " + ", ".join(f"{what} {round(value, 3)}" for what, value in values.items())
+    )
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except (A3EError, OSError) as error:
+        raise SystemExit(f"Error: {error}") from error

@@ -1,85 +1,157 @@
-"""`fit`: new heads for a user's labels, and an honest measure of what they gain."""
+"""`fit`: new heads for a user's labels, and a cross-validated measure of what they gain."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from math import inf
+from pathlib import Path
 from typing import NamedTuple
 
-from torch import Tensor
+import numpy as np
+from tqdm import tqdm
 
 from a3e.errors import A3EError
-from a3e.models import embedded
+from a3e.models.embedded.alignment import Array
+from a3e.models.embedded.cross_encoder import Stories
+from a3e.models.embedded.fitted import FittedModel, Heads, adapter_file, pair_hash, read_fitted
+from a3e.models.embedded.hub import BASES
+from a3e.models.embedded.model import align_all, load_encoder, reader_of
+from a3e.schema import Label, Pair
+from a3e.stimuli.sentences import split_sentences
 
-from .examples import Example
-from .heads import FOLDS, cross_fitted, refit, sure_from
-from .observed import Observed
+from .regression import FOLDS, Features, cross_fitted, refit, review_threshold
+from .sampling import Truth
 
 FEWEST_PAIRS = 20
 _STATE_PENALTIES = (inf, 3000.0, 300.0, 30.0)
-"""From ignoring the judge's hidden state to leaning on it; held-out likelihood picks one."""
+"""From ignoring the network's hidden state to leaning on it; held-out likelihood picks one."""
 
 
-class Standing(NamedTuple):
+class Metrics(NamedTuple):
+    """How a model does on the labelled pairs."""
+
     accuracy: float
     sure: float
     """The share of the pairs that would not need review."""
     sure_accuracy: float | None
+    """The accuracy on those; None if there are none."""
 
 
-class Fitted(NamedTuple):
-    saved: embedded.Saved
-    standings: dict[str, Standing]
-    """Before and after; empty where too few pairs are new to the starting model."""
+@dataclass(frozen=True)
+class FitResult:
+    """A fitted model and its figures, which are cross-validated and split by base story.
+
+    Attributes:
+        pairs: How many different pairs it was fitted to.
+        scored: How many of them the figures count: those that the starting model had not seen.
+        before: The starting model's figures; None where too few pairs are new to it.
+        after: The fitted model's figures; None likewise.
+    """
+
+    pairs: int
     scored: int
-    """Pairs that the starting model had learnt from are fitted to, but never scored."""
+    before: Metrics | None
+    after: Metrics | None
+    model: FittedModel = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, for `--embedded` or `Annotator(embedded=...)`. It holds no stories."""
+        self.model.write(Path(path))
 
 
-def fit(examples: Sequence[Example], start: embedded.Saved) -> Fitted:
-    _check(examples)
-    hashes = [embedded.pair_hash(example.pair) for example in examples]
-    data, old = Observed.by(embedded.shipped_model(), examples), embedded.Heads.of(start)
-    heads, trained = _adapt(old, data), start.trained.union(hashes)
-    new = [row for row, each in enumerate(hashes) if each not in start.trained]
-    if len(new) < FEWEST_PAIRS:
-        return Fitted(heads.saved(trained, start.adapter), {}, 0)
-    scored, logits = data.only(new), cross_fitted(partial(_adapt, old), data)[new]
-    heads = heads._replace(sure_from=_threshold(old, scored, logits))
-    standings = {
-        "before": standing(scored, old.logits(scored.inputs), old.sure_from),
-        "after": standing(scored, logits, heads.sure_from),
-    }
-    return Fitted(heads.saved(trained, start.adapter), standings, len(new))
+class _Row(NamedTuple):
+    stories: Stories
+    truth: Truth
+    group: str
+    is_new: bool
 
 
-def standing(data: Observed, logits: Tensor, threshold: float) -> Standing:
-    assurance, right = data.outcomes(logits)
-    sure = right[assurance >= threshold].float()
-    sure_accuracy = float(sure.mean()) if len(sure) else None
-    return Standing(float(right.float().mean()), len(sure) / len(right), sure_accuracy)
+def fit_model(
+    pairs: Sequence[tuple[Pair, Label | bool]], start: Path | None = None, progress: bool = False
+) -> FitResult:
+    """Adapt the embedded model to labelled pairs.
+
+    Args:
+        pairs: Each with one of the six labels, or with whether it is an analogy. Of two with the
+            same stories the later wins, so corrections can follow the labels that they correct.
+        start: A fitted model to go on from; by default the shipped one.
+        progress: Whether to show a progress bar on a terminal while the pairs are read.
+    """
+    old, labelled = read_fitted(start), {pair_hash(pair): (pair, gold) for pair, gold in pairs}
+    rows = [
+        _Row(_stories(pair), Truth.of(gold), pair.base.casefold(), key not in old.trained)
+        for key, (pair, gold) in labelled.items()
+    ]
+    _check(rows)
+    heads, before, after = dict(old.heads), list[tuple[bool, bool]](), list[tuple[bool, bool]]()
+    for name in heads:
+        if own := [row for row in rows if reader_of(row.stories) == name]:
+            data = _read(name, heads[name], own, progress)
+            new = np.array([row.is_new for row in own])
+            before += _marks(data[new], heads[name].logits(data.inputs[new]), heads[name])
+            heads[name], logits = _fit(heads[name], data, new)
+            after += _marks(data[new], logits[new], heads[name])
+    model = FittedModel(heads, old.trained.union(labelled))
+    if len(after) < FEWEST_PAIRS:
+        return FitResult(len(rows), 0, None, None, model)
+    return FitResult(len(rows), len(after), _metrics(before), _metrics(after), model)
 
 
-def _check(examples: Sequence[Example]) -> None:
-    bases = len({example.group for example in examples})
-    if len(examples) < FEWEST_PAIRS or bases < FOLDS:
+def _stories(pair: Pair) -> Stories:
+    return tuple(split_sentences(pair.base)), tuple(split_sentences(pair.target))
+
+
+def _check(rows: Sequence[_Row]) -> None:
+    bases = len({row.group for row in rows})
+    if len(rows) < FEWEST_PAIRS or bases < FOLDS:
         raise A3EError(
             f"Fitting needs at least {FEWEST_PAIRS} labelled pairs with {FOLDS} different base "
-            f"stories; found {len(examples):,} with {bases:,}."
+            f"stories; found {len(rows):,} with {bases:,}."
         )
-    if len({example.truth for example in examples}) < 2:
+    if len({row.truth for row in rows}) < 2:
         raise A3EError("All pairs have the same label. Fitting needs at least two different ones.")
 
 
-def _adapt(start: embedded.Heads, data: Observed) -> embedded.Heads:
+def _read(name: str, heads: Heads, rows: Sequence[_Row], progress: bool) -> Features:
+    encoder = load_encoder(BASES[name], adapter_file(heads.adapter))
+    aligned = align_all(encoder, [row.stories for row in rows])
+    shown = tqdm(aligned, "Reading", len(rows), unit="pair", disable=None if progress else True)
+    inputs = (each.inputs for each in shown)
+    return Features.of(inputs, (row.truth for row in rows), [row.group for row in rows])
+
+
+def _fit(start: Heads, data: Features, new: np.ndarray) -> tuple[Heads, Array]:
+    """The new heads, and each pair's cross-fitted log-odds. Too few stories change nothing."""
+    if len(set(data.groups)) < FOLDS:
+        return start, start.logits(data.inputs)
+    heads, logits = _adapt(start, data), cross_fitted(partial(_adapt, start), data)
+    if new.sum() < FEWEST_PAIRS:
+        return heads, logits
+    threshold = review_threshold(*data[new].outcomes(logits[new]))
+    # A yes or no cannot vouch for the choice among six labels, so it never lowers the bar.
+    if (data.allowed.sum(1) > 1).any():
+        threshold = max(threshold, start.review_threshold)
+    return heads._replace(review_threshold=threshold), logits
+
+
+def _adapt(start: Heads, data: Features) -> Heads:
     """The penalty is chosen inside `data`, so an outer split that scores the result stays fair."""
 
     def held_out_loss(penalty: float) -> float:
-        return float(data.loss(cross_fitted(partial(refit, start, state_penalty=penalty), data, 3)))
+        logits = cross_fitted(partial(refit, start, state_penalty=penalty), data, 3)
+        return float(data.loss(logits)[0].sum())
 
     return refit(start, data, min(_STATE_PENALTIES, key=held_out_loss))
 
 
-def _threshold(start: embedded.Heads, data: Observed, logits: Tensor) -> float:
-    measured = sure_from(*data.outcomes(logits))
-    # A yes or no cannot vouch for the choice among six labels, so it never lowers the bar.
-    is_partial = any(None in example.truth for example in data.examples)
-    return max(measured, start.sure_from) if is_partial else measured
+def _marks(data: Features, logits: Array, heads: Heads) -> list[tuple[bool, bool]]:
+    """Whether each pair's label is right, and whether it needs no review."""
+    confidence, right = data.outcomes(logits)
+    return list(zip(right.tolist(), (confidence >= heads.review_threshold).tolist(), strict=True))
+
+
+def _metrics(marks: list[tuple[bool, bool]]) -> Metrics:
+    sure = [right for right, is_sure in marks if is_sure]
+    accuracy = sum(right for right, _ in marks) / len(marks)
+    return Metrics(accuracy, len(sure) / len(marks), sum(sure) / len(sure) if sure else None)

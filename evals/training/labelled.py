@@ -4,12 +4,13 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from a3e import nodes, stimuli
+from a3e import stimuli
 from a3e.errors import A3EError, RowError
-from a3e.models import embedded
+from a3e.models.embedded.fitted import pair_hash
+from a3e.schema import Label, Pair
 from a3e.stimuli import datasets
 
-from .examples import Example, Truth
+Example = tuple[Pair, Label | bool]
 
 
 class Labelled(NamedTuple):
@@ -29,7 +30,7 @@ def read_labelled(path: Path, columns: stimuli.Columns, gold_column: str | None)
         names.update(record.fields)
         try:
             example, origin = _example(record, columns, gold_column)
-            found[embedded.pair_hash(example.pair)] = example, origin
+            found[pair_hash(example[0])] = example, origin
         except RowError as error:
             skipped.append((record.place, str(error)))
     if gold_column and not datasets.find_gold_column(names, gold_column):
@@ -45,9 +46,9 @@ def _example(
         raise RowError(record.error)
     pair = stimuli.pair_in(record.fields, columns)
     gold, origin = _label(record, gold_column)
-    example = Example(pair, Truth.of(gold), group=pair.base.casefold())
-    nodes.embedded.check_language(example.stories)
-    return example, origin
+    for story in pair:
+        stimuli.split_sentences(story)  # Refuses a story with too many sentences.
+    return (pair, gold), origin
 
 
 def _label(record: stimuli.Record, gold_column: str | None) -> tuple[datasets.Gold, str]:
@@ -60,11 +61,3 @@ def _label(record: stimuli.Record, gold_column: str | None) -> tuple[datasets.Go
     if annotation.label is None:
         raise RowError("its annotation failed")
     return annotation.label, f"annotations by {annotation.annotator}"
-
-
-def read_left_out(path: Path) -> list[Example]:
-    """A file of the corpus, in which a bad row is a fault rather than something to pass over."""
-    labelled = read_labelled(path, stimuli.pair_columns(), None)
-    if labelled.skipped:
-        raise A3EError(f"{path}, {': '.join(labelled.skipped[0])}")
-    return labelled.examples

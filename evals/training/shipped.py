@@ -1,79 +1,116 @@
-"""The whole training of the shipped model: the judge, the heads, then their calibration."""
+"""The whole training of the shipped model: two adapters, then the heads on top of them."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
-from safetensors.torch import load, save
-from sklearn.metrics import roc_auc_score
+import numpy as np
+from safetensors.torch import load_file, save
 from torch import Tensor
 
-from a3e.models import embedded
+from a3e.models.embedded.fitted import INPUTS, FittedModel, Heads, adapter_file, pair_hash
+from a3e.models.embedded.hub import BASES
+from a3e.models.embedded.model import align_all, load_encoder
 from a3e.store import replacing
 
-from .. import pages
-from .adapter import tune_adapter
-from .examples import Example
-from .fitting import standing
-from .heads import SURE_ACCURACY, cross_fitted, refit, rescale
-from .observed import Observed
-from .sources import Sources
+from .corpus import Group
+from .figures import TestSet
+from .mixture import Mixture
+from .public import Row, public_contrasts
+from .regression import Features, refit
+from .sampling import Example, examples
+from .tuning import measure_ranges, tune
+
+RELEASED = bytes.fromhex("a5c309d8f477dc218dc92a97f26f897650f8a3cd280caa092f3d1fd9965955f3")
+"""The hash of release 0.1.0's adapter, from which the English one goes on."""
+REVIEW_THRESHOLD = 0.9
+_CONTRASTS_FOR_RANGES = 60
 
 
-def train_judge(sources: Sources, pairs: int, folder: Path) -> None:
-    random = Random(0)
-    _save(tune_adapter(list(sources.lessons(pairs, random)), random), folder)
+class Recipe(NamedTuple):
+    tokens: int
+    shares: Mapping[str, float]
+    """How much of the text comes from each brief or public set."""
 
 
-def refine_judge(sources: Sources, pairs: int, folder: Path) -> None:
-    """Go on from the folder's adapter, with the subtle families."""
-    random, start = Random(1), load((folder / embedded.ADAPTER).read_bytes())
-    _save(tune_adapter(list(sources.subtle_lessons(pairs, random)), random, start), folder)
+RECIPES = {
+    "english": Recipe(
+        7_000_000,
+        {"marked-short": 20, "marked-tales": 15, "retellings": 10, "anecdotes": 16, "sayings": 11}
+        | {"generated": 9, "families": 13, "parallelparc-silver": 2, "parallelparc-voted": 1.2}
+        | {"storyanalogy": 0.8, "analobench": 0.6},
+    ),
+    "multilingual": Recipe(
+        3_000_000,
+        {"languages": 42, "marked-short": 14, "marked-tales": 5, "retellings": 4, "anecdotes": 8}
+        | {"sayings": 4, "generated": 3, "families": 20},
+    ),
+}
 
 
-def _save(adapter: dict[str, Tensor], folder: Path) -> None:
-    with replacing(folder / embedded.ADAPTER) as draft:
-        draft.write_bytes(save(adapter))
+class TrainingData(NamedTuple):
+    groups: Sequence[Group]
+    public: Sequence[Row]
+    calibration: TestSet
+    """Pairs from another source than the groups, on which no adapter is tuned."""
 
 
-def train_heads(sources: Sources, left_out: Sequence[Example], folder: Path) -> str:
-    """Returns a table of how the held-out rows fare under heads fitted without them."""
-    model = embedded.EmbeddedModel(folder / embedded.ADAPTER, embedded.Hardware.best())
-    held_out = {name: Observed.by(model, rows) for name, rows in sources.held_out().items() if rows}
-    calibration = Observed.by(model, left_out)
-    heads = calibrated_heads(Observed.joined(list(held_out.values())), calibration)
-    trained = (embedded.pair_hash(example.pair) for example in sources.examples())
-    saved = heads.saved(trained, embedded.adapter_hash(folder / embedded.ADAPTER))
-    saved.write(folder / embedded.HEADS)
-    return _held_out_table(held_out, calibration)
+def train(data: TrainingData, folder: Path, scale: float = 1) -> None:
+    """Write the weights to `folder`, where progress is saved too. `scale` shortens every stage."""
+    heads = {}
+    for name in RECIPES:
+        adapter = train_adapter(name, data, folder, scale)
+        heads[name] = train_heads(name, adapter, data, folder, scale)
+    FittedModel(heads, frozenset(trained_hashes(data))).write(folder / "heads.safetensors")
 
 
-def calibrated_heads(held_out: Observed, left_out: Observed) -> embedded.Heads:
-    """Rescaled on the left-out source alone, they fit its quirks and lose on every other."""
-    heads = refit(embedded.Heads.plain(), held_out)
-    copies = max(1, len(held_out.examples) // (2 * len(left_out.examples)))
-    mixed = Observed.joined([held_out, *[left_out] * copies])
-    # Once calibrated, the bar is the accuracy that it promises.
-    return rescale(heads, mixed)._replace(sure_from=SURE_ACCURACY)
+def train_adapter(name: str, data: TrainingData, folder: Path, scale: float) -> bytes:
+    """Returns the adapter's hash. New readouts are learnt first, lest they upset the rest."""
+    base, (tokens, shares) = BASES[name], RECIPES[name]
+    seen = [group for group in data.groups if not group.held_out]
+    draw = Mixture(shares, seen, public_contrasts(data.public))
+    count = max(2, int(_CONTRASTS_FOR_RANGES * scale))
+    sample = [each.stories for seed in range(count) for each in draw(Random(seed))]
+    weights = load_file(adapter_file(RELEASED)) if name == "english" else {}
+    if not weights:
+        weights = measure_ranges(base, weights, sample)
+        weights = tune(base, weights, draw, int(60_000 * scale), folder / "readouts.pt", True)
+    weights = tune(base, weights, draw, int(tokens * scale), folder / f"{name}.pt")
+    return save_adapter(weights | measure_ranges(base, weights, sample), folder)
 
 
-def _held_out_table(held_out: Mapping[str, Observed], left_out: Observed) -> str:
-    joined = Observed.joined(list(held_out.values()))
-    logits = cross_fitted(partial(calibrated_heads, left_out=left_out), joined)
-    by_source = logits.split_with_sizes([len(each.examples) for each in held_out.values()])
-    rows = [
-        (name, len(own), *standing(data, own, SURE_ACCURACY), _causes_auc(data, own))
-        for (name, data), own in zip(held_out.items(), by_source, strict=True)
-    ]
-    header = ("held out", "pairs", "accuracy", "no review", "right of those", "causes AUC")
-    return pages.text_table(header, rows)
+def save_adapter(weights: Mapping[str, Tensor], folder: Path) -> bytes:
+    content = save({name: each.half().contiguous() for name, each in weights.items()})
+    adapter = hashlib.sha256(content).digest()
+    with replacing(adapter_file(adapter, folder)) as draft:
+        draft.write_bytes(content)
+    return adapter
 
 
-def _causes_auc(data: Observed, logits: Tensor) -> float | None:
-    """Among the pairs whose events match, which is where the judgement is hard."""
-    rows = [row for row, example in enumerate(data.examples) if example.truth.events]
-    truth = [data.examples[row].truth.causes for row in rows]
-    return (
-        float(roc_auc_score(truth, logits[rows, embedded.CAUSES])) if len(set(truth)) > 1 else None
-    )
+def train_heads(name: str, adapter: bytes, data: TrainingData, folder: Path, scale: float) -> Heads:
+    rows = list(calibration_rows(name, data, scale))
+    encoder = load_encoder(BASES[name], adapter_file(adapter, folder))
+    inputs = (each.inputs for each in align_all(encoder, [row.stories for row in rows]))
+    features = Features.of(inputs, (row.truth for row in rows), [""] * len(rows))
+    identity = np.eye(INPUTS, 3, dtype=np.float32), np.zeros(3, np.float32)
+    return refit(Heads(*identity, REVIEW_THRESHOLD, adapter), features)
+
+
+def calibration_rows(name: str, data: TrainingData, scale: float) -> Iterator[Example]:
+    """The network is too sure of what it has seen, so the heads are fitted on other pairs."""
+    unseen = [group for group in data.groups if group.held_out]
+    draw = Mixture(RECIPES[name].shares, unseen, {})
+    for seed in range(max(2, int(500 * scale))):
+        yield from draw(Random(seed))
+    if name == "english":
+        yield from (each for _, each in data.calibration)
+        yield from (row.example for row in data.public if row.use == "calibration")
+
+
+def trained_hashes(data: TrainingData) -> Iterator[int]:
+    learnt = [group for group in data.groups if not group.brief.startswith("test-")]
+    for group in learnt:
+        yield from (pair_hash(each.pair) for each in examples(group))
+    yield from (pair_hash(row.example.pair) for row in data.public if row.use != "test")

@@ -1,5 +1,1 @@
-"""The embedded model: a sentence encoder, a tuned entailment model and three small heads."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""The embedded model: a cross-encoder that judges pairs in this process, with no server."""

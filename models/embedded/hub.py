@@ -41,9 +41,10 @@ class Checkpoint(NamedTuple):
         return tokenizer
 
 
-ENCODER = Checkpoint(
-    "sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
-)
-JUDGE = Checkpoint(
+ENGLISH = Checkpoint(
     "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli", "6f5cf0a2b59cabb106aca4c287eed12e357e90eb"
 )
+MULTILINGUAL = Checkpoint(
+    "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli", "8adb042d524ecd5c26d3e3ba0e3fbcf7e2d0864c"
+)
+BASES = {"english": ENGLISH, "multilingual": MULTILINGUAL}

@@ -1,76 +1,58 @@
-"""Telling English, the one language that the embedded model reads, from anything else."""
+"""Which languages a pair is in, and the little English grammar that names an entity briefly."""
 
-import unicodedata
-from functools import cache, lru_cache
-from typing import Literal
+import re
+from collections.abc import Sequence
+from functools import lru_cache
 
-from .hub import ENCODER
-from .words import FUNCTION_WORDS, words_in
+import py3langid  # type: ignore[import-untyped]
 
-English = Literal["yes", "partly", "no"]
+TESTED = frozenset({"en", "de", "es", "ja", "ru", "zh"})
+"""The languages in which the model's accuracy has been measured."""
 
-_ALSO_FOREIGN = frozenset(
-    {
-        "a",
-        "also",
-        "am",
-        "an",
-        "as",
-        "at",
-        "d",
-        "for",
-        "do",
-        "had",
-        "he",
-        "her",
-        "i",
-        "in",
-        "is",
-        "m",
-        "me",
-    }
-    | {"no", "of", "on", "or", "over", "s", "so", "t", "to", "was", "we", "will"}
+_CHINESE = {"wuu": "zh", "yue": "zh"}
+_STORY_MARGIN, _SENTENCE_MARGIN = 8, 40
+"""By how much, in log-likelihood, another language must beat English. Short English texts that
+are mostly names resemble many languages."""
+
+
+def _listed(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+PRONOUNS = _listed(
+    """i me my mine myself we us our ours ourselves you your yours yourself he him his himself she
+    her hers herself it its itself they them their theirs themselves this that these those one"""
 )
-_ONLY_ENGLISH = FUNCTION_WORDS - _ALSO_FOREIGN
-_FOREIGN, _DOUBTFUL = 0.4, 0.2
-_WORDS_TO_TELL = 5
+_AFTER_HEAD = _listed("at by downstairs for from in next of on that to upstairs who with")
+_SUBJECTS = {"me": "I", "my": "I", "i": "I", "us": "we", "our": "we", "your": "you"}
+_FUNCTION_WORDS = PRONOUNS | _AFTER_HEAD | _listed("a an and are as but is no not so the was were")
 
 
-@lru_cache(maxsize=2048)
-def is_english(sentences: tuple[str, ...]) -> English:
-    story = " ".join(sentences)
-    whole = _strangeness(story)
-    if whole >= _FOREIGN or _other_script(story) > 0.3:
-        return "no"
-    telling = (each for each in sentences if len(words_in(each)) >= _WORDS_TO_TELL)
-    mixed = any(_strangeness(each) >= _FOREIGN for each in telling)
-    return "partly" if mixed or whole >= _DOUBTFUL or _other_script(story) > 0.02 else "yes"
+@lru_cache(maxsize=4096)
+def languages(story: tuple[str, ...]) -> frozenset[str]:
+    """The ISO 639 code of the story's language, and of any other in which a sentence is."""
+    whole = _language(" ".join(story), _STORY_MARGIN)
+    if whole != "en" or len(story) == 1:
+        return frozenset({whole})
+    return frozenset({whole, *(_language(sentence, _SENTENCE_MARGIN) for sentence in story)})
 
 
-def _strangeness(text: str) -> float:
-    """The share of unknown words, less that of the small words that even jargon is full of."""
-    words = words_in(text.replace("-", " "))
-    # Names are unknown in any language.
-    common = [word for word in words if not word.istitle()] or words
-    unknown = sum(not _is_known(word.lower()) for word in common) / max(len(common), 1)
-    return unknown - 2 * sum(word.lower() in _ONLY_ENGLISH for word in words) / max(len(words), 1)
+def _language(text: str, margin: float) -> str:
+    ranking = py3langid.rank(text)
+    language, score = ranking[0]
+    is_latin = not re.search(r"[^\W\d_\x00-\u024f]", text)
+    is_english = score - dict(ranking)["en"] < (margin if is_latin else margin / 4)
+    return "en" if is_english else _CHINESE.get(language, language)
 
 
-def _is_known(word: str) -> bool:
-    if len(word) < 3:  # Every pair of letters is in the vocabulary.
-        return word in FUNCTION_WORDS
-    vocabulary = _vocabulary()
-    stems = (word.removesuffix(ending) for ending in ("s", "d", "ed", "ing"))
-    return word in vocabulary or any(len(stem) > 3 and stem in vocabulary for stem in stems)
+def is_prose(story: Sequence[str]) -> bool:
+    """Whether an English story has any of the small words that a bare list lacks."""
+    return not _FUNCTION_WORDS.isdisjoint(re.findall(r"\w+", " ".join(story).lower()))
 
 
-@cache
-def _vocabulary() -> frozenset[str]:
-    return frozenset(ENCODER.tokenizer().get_vocab())
-
-
-def _other_script(text: str) -> float:
-    if text.isascii():
-        return 0
-    names = [unicodedata.name(letter, "") for letter in text if letter.isalpha()]
-    return sum("LATIN" not in name for name in names) / max(len(names), 1)
+def head_word(phrase: str) -> str:
+    """The word that an English noun phrase is about: `keeper` in `the old keeper of the bridge`."""
+    words = re.findall(r"\w+(?:-\w+)*", re.sub(r"['’](s|d|m|ll|re|ve)\b", "", phrase)) or [phrase]
+    ends = (at for at, word in enumerate(words) if at and word in _AFTER_HEAD)
+    head = words[next(ends, len(words)) - 1]
+    return _SUBJECTS.get(head.lower(), head)

@@ -1,76 +1,150 @@
-"""The encoder and the judge behind one door, loaded once in a process."""
+"""The embedded model as its callers see it: ask about one pair, and it is read in a batch."""
 
-import threading
-from collections.abc import Iterator, Sequence
+import asyncio
+import os
+from collections import OrderedDict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
-from torch import Tensor
 
-from .encoder import Encoder
-from .hardware import Hardware
-from .hub import JUDGE
-from .judge import Scores, adapted_judge
-from .matching import Links, link_sentences, pair_entities, surface_features
-from .memory import Memory
-from .reading import Reading, Stories
-from .saved import ADAPTER, WEIGHTS
-from .transformer import Deberta
+from a3e.errors import A3EError, RowError
 
+from .alignment import Alignment, align
+from .cross_encoder import CrossEncoder, Stories
+from .fitted import adapter_file, read_fitted
+from .hub import BASES, Checkpoint
+from .judgement import Judgement, judge
+from .language import languages
+from .linear import Hardware
+from .network import Deberta
+
+_REVISION = 2
+"""Raise it when the same weights come to give other results."""
 _PAIRS_REMEMBERED = 8192
-_CHARACTERS_AT_ONCE = 500_000
-"""Bounds the token states held in memory when a batch is all long stories."""
-
-
-class Comparison(NamedTuple):
-    entities: list[tuple[str, str]]
-    links: Links
-    scores: Scores
-    inputs: Tensor
-    """The row that the heads weigh."""
+_CHARACTERS_AT_ONCE = 250_000
+"""Bounds the token outputs held in memory when a batch is all long stories."""
 
 
 class EmbeddedModel:
-    def __init__(self, adapter: Path, hardware: Hardware) -> None:
-        self.hardware, self._lock = hardware, threading.Lock()
-        self._encoder = Encoder(hardware)
-        self._judge = adapted_judge(Deberta(JUDGE, hardware), load_file(adapter))
-        self._compared = Memory(self._compare, _PAIRS_REMEMBERED)
+    """Judges pairs in this process. A network is loaded, or downloaded, when first needed.
 
-    def compare(self, pairs: Sequence[Stories]) -> list[Comparison]:
-        """Each step of the graph asks for its own part; only the first to ask pays."""
-        # One call at a time, because each already uses every core.
-        with self._lock, torch.no_grad():
-            return self._compared(pairs)
+    `fitted` is a file that `fit` wrote; without it the shipped heads are used.
+    """
 
-    def _compare(self, pairs: list[Stories]) -> Iterator[Comparison]:
-        for share in _shares(pairs):
-            alone = self._encoder.read([story for pair in share for story in pair])
-            judged = self._judge.weigh(share)
-            for base, target, together in zip(alone[::2], alone[1::2], judged, strict=True):
-                yield _comparison(surface_features(base, target), *together)
+    def __init__(self, fitted: Path | None = None) -> None:
+        self._fitted = read_fitted(fitted)
+        self.name = f"embedded:{fitted.name}" if fitted else "embedded"
+        bases = " and ".join("@".join(each) for each in BASES.values())
+        self.identity = f"embedded {_REVISION} {self._fitted.digest} on {bases}"
+        """Changes whenever results may."""
+        self.batch_size = 512 if Hardware.best().device == "cuda" else 64
+        """How many pairs to ask about at once."""
+        self._waiting: deque[tuple[Stories, Future[Judgement]]] = deque()
+        self._known: OrderedDict[Stories, Judgement] = OrderedDict()
+        self._unavailable: dict[str, str] = {}
+
+    async def ask(self, base: Sequence[str], target: Sequence[str]) -> Judgement:
+        """Judge two stories, given as their sentences. Recent pairs are remembered.
+
+        Raises RowError for a pair that cannot be judged, and A3EError if none can.
+        """
+        stories = tuple(base), tuple(target)
+        if known := self._known.get(stories):
+            return known
+        self._waiting.append((stories, answer := Future[Judgement]()))
+        # Lets the callers that are ready join the batch.
+        asyncio.get_running_loop().call_soon(_worker(os.getpid()).submit, self._answer_batch)
+        return await asyncio.wrap_future(answer)
+
+    def _answer_batch(self) -> None:
+        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), self.batch_size))]
+        asked = [each for each in taken if each[1].set_running_or_notify_cancel()]
+        try:
+            results = self._judge_all(list(dict.fromkeys(stories for stories, _ in asked)))
+        except Exception as error:  # noqa: BLE001 - every caller is handed it
+            results = dict.fromkeys((stories for stories, _ in asked), error)
+        for stories, answer in asked:
+            result = results[stories]
+            answer.set_exception(result) if isinstance(result, Exception) else answer.set_result(
+                result
+            )
+
+    def _judge_all(self, pairs: list[Stories]) -> Mapping[Stories, Judgement | Exception]:
+        results: dict[Stories, Judgement | Exception]
+        results = {stories: self._known[stories] for stories in pairs if stories in self._known}
+        for name in BASES:
+            if own := [each for each in pairs if each not in results and reader_of(each) == name]:
+                results.update(zip(own, self._judge(name, own), strict=True))
+        self._known.update(each for each in results.items() if isinstance(each[1], Judgement))  # type: ignore[misc]
+        while len(self._known) > _PAIRS_REMEMBERED:
+            self._known.popitem(last=False)
+        return results
+
+    def _judge(self, name: str, pairs: list[Stories]) -> Iterator[Judgement | RowError]:
+        if name not in self._fitted.heads:
+            yield from (RowError("a story does not seem to be in English") for _ in pairs)
+            return
+        heads = self._fitted.heads[name]
+        if not (encoder := self._encoder(name)):
+            yield from (RowError(self._unavailable[name]) for _ in pairs)
+            return
+        for stories, alignment in zip(pairs, align_all(encoder, pairs), strict=True):
+            if np.isfinite(alignment.inputs).all():
+                yield judge(stories, alignment, heads)
+            else:
+                yield RowError("the embedded model's scores for this pair are not numbers")
+
+    def _encoder(self, name: str) -> CrossEncoder | None:
+        """Offline, a few pairs in other languages must not stop a run on English ones."""
+        try:
+            if name not in self._unavailable:
+                return load_encoder(BASES[name], adapter_file(self._fitted.heads[name].adapter))
+        except A3EError as error:
+            if name == "english":
+                raise
+            self._unavailable[name] = f"this pair is not all in English. {error}"
+        return None
+
+
+def reader_of(stories: Stories) -> str:
+    """Which of BASES reads this pair."""
+    return "english" if languages(stories[0]) | languages(stories[1]) == {"en"} else "multilingual"
 
 
 @cache
-def shipped_model() -> EmbeddedModel:
-    return EmbeddedModel(WEIGHTS / ADAPTER, Hardware.best())
+def load_encoder(base: Checkpoint, adapter: Path) -> CrossEncoder:
+    weights = load_file(adapter)
+    return CrossEncoder(Deberta(base, Hardware.best(), weights), base.tokenizer(), weights)
 
 
-def _comparison(
-    surface: list[float], scores: Scores, readings: tuple[Reading, Reading]
-) -> Comparison:
-    links, linked = link_sentences(*readings)
-    inputs = torch.cat([scores.logits, torch.tensor(surface + linked), scores.state])
-    return Comparison(pair_entities(*readings), links, scores, inputs)
+def align_all(encoder: CrossEncoder, pairs: Sequence[Stories]) -> Iterator[Alignment]:
+    """The stories are read in an order of their own, so which is the base changes no score."""
+    embeddings = encoder.network.embeddings
+    for share in _shares(pairs):
+        tokens = [encoder.tokenize(stories, stories[0] > stories[1]) for stories in share]
+        with torch.inference_mode():
+            read = zip(tokens, encoder.read(tokens), strict=True)
+            aligned = [
+                align(*each, embeddings, reader_of(each[0].stories) == "english") for each in read
+            ]
+        yield from aligned
 
 
-def _shares(pairs: list[Stories]) -> Iterator[list[Stories]]:
+def _shares(pairs: Sequence[Stories]) -> Iterator[Sequence[Stories]]:
     start = characters = 0
     for end, (base, target) in enumerate(pairs, 1):
         characters += sum(map(len, base + target))
         if characters > _CHARACTERS_AT_ONCE or end == len(pairs):
             yield pairs[start:end]
             start, characters = end, 0
+
+
+@cache
+def _worker(process: int) -> ThreadPoolExecutor:
+    """One thread, since a batch uses every core; and one for each process, as a fork has none."""
+    return ThreadPoolExecutor(1, "a3e-embedded")

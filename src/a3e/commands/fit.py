@@ -13,7 +13,8 @@ from . import SOME_FAILED
 from ._options import FILE, column_options, shared
 
 if TYPE_CHECKING:
-    from a3e.evals import training
+    from a3e.evals.training.fitting import FitResult, Metrics
+    from a3e.evals.training.labelled import Labelled
 
 _SKIPPED_SHOWN = 3
 
@@ -35,17 +36,16 @@ def command(file: Path, output: Path, as_json: bool, **options: Any) -> None:
     that `annotate` wrote. Accuracy is cross-validated, split by base story.
     """
     from a3e import stimuli, store
-    from a3e.evals import training
-    from a3e.models import embedded
+    from a3e.evals.training.fitting import fit_model
+    from a3e.evals.training.labelled import read_labelled
 
     store.check_destination(output, protect=[file])
-    start = embedded.read_saved(options["embedded"])
     columns = stimuli.pair_columns(options["base_column"], options["target_column"])
-    labelled = training.read_labelled(file, columns, options["gold_column"])
+    labelled = read_labelled(file, columns, options["gold_column"])
     for line in _reading_lines(labelled):
         click.echo(line, err=True)
-    fitted = training.fit(labelled.examples, start)
-    fitted.saved.write(output)
+    fitted = fit_model(labelled.examples, options["embedded"], progress=True)
+    fitted.save(output)
     click.echo(
         _as_json(labelled, fitted) if as_json else "\n".join(_result_lines(labelled, fitted))
     )
@@ -53,7 +53,7 @@ def command(file: Path, output: Path, as_json: bool, **options: Any) -> None:
     sys.exit(SOME_FAILED if labelled.skipped else 0)
 
 
-def _reading_lines(labelled: training.Labelled) -> Iterator[str]:
+def _reading_lines(labelled: Labelled) -> Iterator[str]:
     for origin, count in labelled.origins.most_common():
         yield f"{count:,} labels from {origin}."
     if labelled.skipped:
@@ -61,21 +61,26 @@ def _reading_lines(labelled: training.Labelled) -> Iterator[str]:
         yield from (f"  {place}: {cause}" for place, cause in labelled.skipped[:_SKIPPED_SHOWN])
 
 
-def _result_lines(labelled: training.Labelled, fitted: training.Fitted) -> Iterator[str]:
-    if not fitted.standings:
+def _result_lines(labelled: Labelled, fitted: FitResult) -> Iterator[str]:
+    if not (fitted.before and fitted.after):
         yield "Accuracy is not measured: the model had learnt from all or nearly all these pairs."
         return
     yield f"Accuracy on {fitted.scored:,} pairs, cross-validated and split by base story:"
-    yield from (f"  {when:<8}{_standing(each)}" for when, each in fitted.standings.items())
+    yield from (f"  {when:<8}{_standing(each)}" for when, each in _figures(fitted).items())
     if seen := len(labelled.examples) - fitted.scored:
         yield f"{seen:,} more pairs are not scored, because the model had learnt from them."
     if any(origin.startswith("annotations by embedded") for origin in labelled.origins):
         yield "Labels that the embedded model gave itself flatter both figures, unless checked."
-    if fitted.standings["after"].accuracy <= fitted.standings["before"].accuracy:
+    if fitted.after.accuracy <= fitted.before.accuracy:
         yield "Fitting did not raise the accuracy on these labels."
 
 
-def _standing(standing: training.Standing) -> str:
+def _figures(fitted: FitResult) -> dict[str, Metrics]:
+    both = {"before": fitted.before, "after": fitted.after}
+    return {when: each for when, each in both.items() if each}
+
+
+def _standing(standing: Metrics) -> str:
     if standing.sure_accuracy is None:
         return f"{standing.accuracy:.3f}  (all need review)"
     sure = (
@@ -84,7 +89,7 @@ def _standing(standing: training.Standing) -> str:
     return f"{standing.accuracy:.3f}  ({sure})"
 
 
-def _as_json(labelled: training.Labelled, fitted: training.Fitted) -> str:
+def _as_json(labelled: Labelled, fitted: FitResult) -> str:
     counts = {"pairs": len(labelled.examples), "skipped": len(labelled.skipped)}
-    standings = {when: each._asdict() for when, each in fitted.standings.items()}
+    standings = {when: each._asdict() for when, each in _figures(fitted).items()}
     return json.dumps(counts | {"scored": fitted.scored, "before": None, "after": None} | standings)

@@ -11,8 +11,8 @@ from support import a3e, read_jsonl, write_jsonl
 from a3e import Annotator, Label, stimuli
 from a3e.commands.fit import command
 from a3e.errors import A3EError
-from a3e.evals import training
-from a3e.models import embedded
+from a3e.evals.training.labelled import read_labelled
+from a3e.models.embedded.fitted import trained_on
 
 ANIMALS = ["fox", "owl", "ox", "hen", "wolf", "crab", "mole", "swan", "toad", "elk", "bee", "ant"]
 
@@ -66,7 +66,7 @@ def test_a_model_knows_its_pairs_keeps_no_text_and_is_not_scored_on_them_again()
     pair = rows[0]["base"], rows[0]["target"]
 
     assert "cross-validated and split by base story" in fit(rows).stdout
-    assert embedded.trained_on(*pair, "mine.model") and not embedded.trained_on(*pair)
+    assert trained_on(*pair, "mine.model") and not trained_on(*pair)
     assert b"hid its food" not in Path("mine.model").read_bytes()
     with Annotator(embedded="mine.model") as annotator:
         first = annotator.fingerprint()
@@ -87,19 +87,15 @@ def test_labels_come_from_corrections_before_annotations_and_bad_rows_are_named(
         row(3, is_analogy="no"),
         row(4, annotation={"status": "failed"}),
         row(5, label="Maybe"),
-        row(6, base="狐狸跑了。"),
+        row(6, base="..."),
         row(7),
         row(7, label="Mere Appearance"),
     ]
 
-    read = training.read_labelled(write_jsonl("a.jsonl", rows), stimuli.pair_columns(), None)
+    read = read_labelled(write_jsonl("a.jsonl", rows), stimuli.pair_columns(), None)
 
-    assert [tuple(example.truth) for example in read.examples] == [
-        (False, False, False),
-        (False, True, True),
-        (None, None, False),
-        (True, False, False),
-    ]
+    golds = [Label.ANOMALY, Label.TRUE_ANALOGY, False, Label.MERE_APPEARANCE]
+    assert [gold for _, gold in read.examples] == golds
     assert read.origins["annotations by a3e:big"] == 1
     assert [place for place, _ in read.skipped] == ["line 4", "line 5", "line 6"]
 

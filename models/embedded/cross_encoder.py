@@ -1,0 +1,163 @@
+"""The cross-encoder, which reads two stories together and gives outputs for every token."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+from math import ceil, log
+from typing import NamedTuple
+
+import torch
+from tokenizers import Encoding, Tokenizer
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from .network import LONGEST, Deberta
+
+Stories = tuple[tuple[str, ...], tuple[str, ...]]
+"""The base's sentences and the target's."""
+
+ENTITIES, EVENTS, CAUSES, MISPLACED = range(4)
+"""The columns of `Outputs.scores`. The last is for a mention that has another entity's role."""
+OUTSIDE, BEGINS, CONTINUES = range(3)
+"""The columns of `Outputs.tags`: a token's place in a mention of an entity."""
+EVENT, ENTITY, PARTNER, ROLE = range(4)
+"""The vectors in `Outputs.vectors`. They are alike for sentences that tell one event; for mentions
+of one entity; for mentions of corresponding entities; and for those with one role in an event."""
+
+SCORE_ROWS, MIDDLE_ROWS, VECTOR_SIZE = 768 + 1, 2 * 768 + 1, 96
+_MIDDLE_LAYERS, _ALIGNING_LAYERS = (5, 8), (4, 6, 8)
+"""Where corresponding words look most alike. The layers above turn to the verdict."""
+_START, _END, _UNKNOWN = 1, 2, 3
+
+
+class Tokens(NamedTuple):
+    """A pair of stories as tokens."""
+
+    stories: Stories
+    encodings: list[Encoding]
+    """One for each sentence, base first."""
+    backwards: bool
+    """Whether the target is read first."""
+
+    @property
+    def sentences(self) -> list[list[int]]:
+        # A sentence of control characters has no tokens, but it still needs a score.
+        return [each.ids or [_UNKNOWN] for each in self.encodings]
+
+    @property
+    def edges(self) -> list[int]:
+        """The row of `Outputs` at which each sentence starts, and at which the last one ends."""
+        return [0, *accumulate(max(len(each), 1) for each in self.encodings)]
+
+    @property
+    def window_count(self) -> int:
+        return ceil(self.edges[-1] / (LONGEST - 5))
+
+    def windows(self) -> list[tuple[list[int], list[int]]]:
+        """What the network reads at once: token ids, and each one's row (-1 for a marker).
+
+        Stories too long for one window are cut into equally many parts; nothing is dropped.
+        """
+        ids = [token for sentence in self.sentences for token in sentence]
+        middle = self.edges[len(self.stories[0])]
+        stories = [range(middle), range(middle, len(ids))][:: -1 if self.backwards else 1]
+        first, second = (_cut(each, self.window_count) for each in stories)
+        windows = [[-1, *one, -1, *other, -1] for one, other in zip(first, second, strict=True)]
+        return [([_START, *(ids[r] if r >= 0 else _END for r in w[1:])], w) for w in windows]
+
+
+class Outputs(NamedTuple):
+    """All but the last have a row for each token, base first."""
+
+    scores: Tensor
+    tags: Tensor
+    vectors: Tensor
+    aligning: Tensor
+    """The sum of some middle layers, with no readout."""
+    state: Tensor
+    """The mean token state, in which `fit` looks for what a user's labels add."""
+
+
+class CrossEncoder:
+    """A network with two linear readouts: `scores` on its last layer, `middle` on earlier ones."""
+
+    def __init__(self, network: Deberta, tokenizer: Tokenizer, readouts: Mapping[str, Tensor]):
+        self.network, self._tokenizer = network, tokenizer
+        device = network.hardware.device
+        self._scores, self._middle = (readouts[n].to(device).float() for n in ("scores", "middle"))
+
+    def tokenize(self, stories: Stories, backwards: bool) -> Tokens:
+        encode, sentences = self._tokenizer.encode, stories[0] + stories[1]
+        return Tokens(stories, [encode(s, add_special_tokens=False) for s in sentences], backwards)
+
+    def read(self, pairs: Sequence[Tokens]) -> list[Outputs]:
+        """Run the network, on batches of like length that fit the hardware."""
+        windows = [pair.windows() for pair in pairs]
+        texts = [ids for each in windows for ids, _ in each]
+        read: dict[int, tuple[Tensor, Tensor]] = {}
+        for batch in self._batches(texts):
+            read.update(zip(batch, self._forward([texts[i] for i in batch]), strict=True))
+        results = (read[index] for index in range(len(texts)))
+        return [_join([rows for _, rows in w], [next(results) for _ in w]) for w in windows]
+
+    def _batches(self, texts: list[list[int]]) -> Iterator[list[int]]:
+        room, batch, used = self.network.hardware.tokens_per_batch(), list[int](), 0
+        for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
+            batch.append(index)
+            if (used := used + len(texts[index])) >= room:
+                yield batch
+                batch, used = [], 0
+        if batch:
+            yield batch
+
+    def _forward(self, texts: list[list[int]]) -> list[tuple[Tensor, Tensor]]:
+        """For each text, its tokens' readouts and its mean last state."""
+        layers = list(self.network(texts))
+        last, weights = layers[-1].float(), self._middle.to(layers[-1].dtype)
+        middle = torch.cat([layers[at] for at in _MIDDLE_LAYERS], 1)
+        columns = [
+            last @ self._scores[:-1] + self._scores[-1],
+            torch.addmm(weights[-1], middle, weights[:-1]).float(),
+            torch.stack([layers[at].detach() for at in _ALIGNING_LAYERS]).sum(0).float(),
+        ]
+        rows = torch.cat(columns, 1).cpu()
+        sizes = [n for t in texts for n in (len(t), self.network.padded(len(t)) - len(t))]
+        own_rows, own_states = (
+            each[: sum(sizes)].split_with_sizes(sizes)[::2] for each in (rows, last.detach())
+        )
+        pooled = torch.stack([each.mean(0) for each in own_states]).cpu()
+        return list(zip(own_rows, pooled, strict=True))
+
+
+def means(rows: Tensor, spans: Sequence[tuple[int, int]]) -> Tensor:
+    """The mean of each span of rows."""
+    start, end = torch.tensor(spans, dtype=torch.long).view(-1, 2, 1).unbind(1)
+    at = torch.arange(len(rows))
+    return (((at >= start) & (at < end)) / (end - start)) @ rows
+
+
+def pool(sentences: Tensor) -> Tensor:
+    """The log-odds for entities, events and causes, from each sentence's scores.
+
+    One broken link breaks a chain of causes, so that one is a soft minimum.
+    """
+    weakest = log(len(sentences)) - torch.logsumexp(-sentences[:, CAUSES : CAUSES + 1], 0)
+    return torch.cat([sentences[:, :CAUSES].mean(0), weakest])
+
+
+def match(vectors: Tensor) -> Tensor:
+    """For each of the four kinds of vector, the log-odds that each two rows go together."""
+    unit = normalize(vectors.view(len(vectors), 4, VECTOR_SIZE).transpose(0, 1), dim=-1)
+    return 20 * unit @ unit.mT - 10
+
+
+def _join(rows: list[list[int]], windows: list[tuple[Tensor, Tensor]]) -> Outputs:
+    order = torch.tensor([row for window in rows for row in window]).argsort()[3 * len(rows) :]
+    tokens = torch.cat([tokens for tokens, _ in windows]).index_select(0, order)
+    state = torch.stack([state for _, state in windows]).mean(0)
+    scores, tags, vectors, aligning = tokens.tensor_split([4, 7, 7 + 4 * VECTOR_SIZE], 1)
+    return Outputs(scores, tags, vectors, aligning, state)
+
+
+def _cut(rows: range, count: int) -> list[range]:
+    edges = [len(rows) * part // count for part in range(count + 1)]
+    return [rows[start:end] for start, end in pairwise(edges)]
