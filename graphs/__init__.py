@@ -1,5 +1,1 @@
-"""The state machines, and the runner that batches, bounds and resumes them."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""The wiring of the LangGraph state machines, each for one pair, target or trial."""

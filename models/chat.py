@@ -85,6 +85,10 @@ class Reply:
         }
 
 
+def same_model(a: Any, b: Any) -> bool:
+    return bool(a == b)
+
+
 class ChatModel(ABC):
     name: str
     identity: dict[str, Any]
@@ -96,6 +100,12 @@ class ChatModel(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    def adopt(self, identity: dict[str, Any]) -> None:
+        from a3e.errors import A3EError
+
+        if identity != self.identity:
+            raise A3EError("Resume on the same model")
 
     def observations(self) -> dict[str, Any]:
         """What answering revealed that belongs in a run's record."""

@@ -15,7 +15,7 @@ from a3e.errors import InvalidReplyError, RowError
 from a3e.jsontext import digest, to_json
 from a3e.prompts import Prompts
 from a3e.settings import Settings
-from a3e.store import Cache
+from a3e.store.cache import Cache
 
 from .chat import ChatModel, Message, Reply, Request
 from .replies import CUT_OFF, ReplyModel
@@ -29,6 +29,7 @@ R = TypeVar("R", bound=ReplyModel)
 meter: ContextVar[Counter[str] | None] = ContextVar("meter", default=None)
 """Collects the calls and tokens behind one row, stored replies included."""
 
+reply_keys: ContextVar[list[str] | None] = ContextVar("reply_keys", default=None)
 _CANCELLING_SECONDS = 0.25
 
 priority: ContextVar[int] = ContextVar("priority", default=0)

@@ -1,5 +1,1 @@
-"""The steps of the graphs, one a file."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""The steps of the graphs: plain functions that take a state and return what they change."""

@@ -1,11 +1,12 @@
 """Pair up the characters and objects, and judge whether they are of the same kinds."""
 
+from langgraph.runtime import Runtime
 from pydantic import Field
 
-from a3e.models.model import Model
 from a3e.models.replies import Name, ReplyModel, Sentence
-from a3e.prompts import Prompt
-from a3e.schema import Item
+
+from .sentence_mapping import pair_of, sentences_of
+from .state import Context, PairState
 
 
 class PairedEntities(ReplyModel):
@@ -20,9 +21,11 @@ class EntityAnalysis(ReplyModel):
     entities_similar: bool
 
 
-async def analyse_entities(pair: Item, model: Model, prompt: Prompt) -> Item:
-    question = prompt.render(base=pair["base"], target=pair["target"])
-    request = model.request(question, max_tokens=500, sample=pair.get("sample", 0))
+async def analyse_entities(state: PairState, runtime: Runtime[Context]) -> PairState:
+    model, prompt = runtime.context.model, runtime.context.prompts["entity_analysis"]
+    sentences_of(state)  # A pair past the limits fails before any call is paid for.
+    question = prompt.render(**pair_of(state)._asdict())
+    request = model.request(question, max_tokens=500, sample=state.get("sample", 0))
     analysis = await model.ask_json(request, EntityAnalysis)
     return {
         "entities": [entities.model_dump() for entities in analysis.entities],

@@ -3,12 +3,13 @@
 from functools import lru_cache
 from typing import Annotated, Any
 
+from langgraph.runtime import Runtime
 from pydantic import BeforeValidator, create_model
 
-from a3e.models.model import Model
 from a3e.models.replies import Phrase, ReplyModel, Sentence
-from a3e.prompts import Prompt
 from a3e.schema import Item, Verdict
+
+from .state import Context, PairState
 
 
 class LinkVerdict(ReplyModel):
@@ -31,34 +32,44 @@ def _reply_form(links: int) -> type[RelationalAlignment]:
     return create_model("RelationalAlignment", __base__=RelationalAlignment, links=verdicts)
 
 
-async def align_relations(pair: Item, model: Model, prompt: Prompt) -> Item:
-    links = [(number, *link) for number, link in enumerate(pair["links"], 1)]
+async def align_relations(state: PairState, runtime: Runtime[Context]) -> PairState:
+    model, prompt = runtime.context.model, runtime.context.prompts["relational_alignment"]
+    links = [(at, link["base"], link["targets"]) for at, link in enumerate(state["links"], 1)]
     question = prompt.render(
-        base_sentences=pair["base_sentences"],
-        target_sentences=pair["target_sentences"],
+        base_sentences=state["base_sentences"],
+        target_sentences=state["target_sentences"],
         links=links,
     )
     budget = 300 + 60 * len(links)
-    request = model.request(question, max_tokens=budget, sample=pair.get("sample", 0))
-    alignment = (await model.ask_json(request, _reply_form(len(links)))).model_dump()
-    verdicts = list(alignment.pop("links").values())
-    return alignment | {"mapping": spell_out_links(pair, verdicts)}
-
-
-def spell_out_links(pair: Item, verdicts: list[Item]) -> list[Item]:
-    """The judged `links` in the stories' own words, and every sentence that is in none."""
-    bases, targets = pair["base_sentences"], pair["target_sentences"]
-    unmatched = {"verdict": "irrelevant", "reason": "no counterpart"}
-    matched = {
-        base: {"target": " ".join(targets[number - 1] for number in numbers), **verdict}
-        for (base, numbers), verdict in zip(pair["links"], verdicts, strict=True)
+    request = model.request(question, max_tokens=budget, sample=state.get("sample", 0))
+    alignment = await model.ask_json(request, _reply_form(len(links)))
+    return {
+        "mapping": build_mapping(state, list(alignment.links.model_dump().values())),
+        "events_similar": alignment.events_similar,
+        "events_reason": alignment.events_reason,
+        "causes_similar": alignment.causes_similar,
+        "causes_reason": alignment.causes_reason,
     }
-    used = {number for _, numbers in pair["links"] for number in numbers}
+
+
+def build_mapping(state: PairState, verdicts: list[Item]) -> list[Item]:
+    """The judged links in the stories' own words, and every sentence that is in none."""
+    bases, targets = state["base_sentences"], state["target_sentences"]
+    unmatched = {"target": None, "verdict": "irrelevant", "reason": "no counterpart"}
+
+    def side(numbers: list[int]) -> Item:
+        return {"target": " ".join(targets[at - 1] for at in numbers), "target_numbers": numbers}
+
+    matched = {
+        link["base"]: side(link["targets"]) | verdict
+        for link, verdict in zip(state["links"], verdicts, strict=True)
+    }
+    used = {number for link in state["links"] for number in link["targets"]}
     return [
-        {"base": sentence, **matched.get(number, {"target": None, **unmatched})}
+        {"base": sentence, "base_number": number, **matched.get(number, unmatched)}
         for number, sentence in enumerate(bases, 1)
     ] + [
-        {"base": None, "target": sentence, **unmatched}
-        for number, sentence in enumerate(targets, 1)
+        {"base": None, **unmatched, **side([number])}
+        for number in range(1, len(targets) + 1)
         if number not in used
     ]

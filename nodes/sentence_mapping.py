@@ -3,12 +3,14 @@
 from functools import lru_cache
 from typing import Annotated, Any
 
+from langgraph.runtime import Runtime
 from pydantic import Field, create_model
 
-from a3e.models.model import Model
 from a3e.models.replies import ReplyModel
-from a3e.prompts import Prompt
-from a3e.schema import Item
+from a3e.schema import Pair
+from a3e.stimuli.sentences import split_sentences
+
+from .state import Context, PairState, SentenceLink
 
 
 @lru_cache(maxsize=1024)
@@ -21,12 +23,24 @@ def _reply_form(bases: int, targets: int) -> type[ReplyModel]:
     return create_model("SentenceMapping", __base__=ReplyModel, **fields)
 
 
-async def map_sentences(pair: Item, model: Model, prompt: Prompt) -> Item:
-    """`links` holds a base sentence's number and its target sentences' numbers, from 1."""
-    bases, targets = pair["base_sentences"], pair["target_sentences"]
+def pair_of(state: PairState) -> Pair:
+    """The stories, checked: a parent graph may have put anything in the state."""
+    return Pair.of(state.get("base"), state.get("target"))
+
+
+def sentences_of(state: PairState) -> tuple[list[str], list[str]]:
+    """The stories are split in code, so that a model never has to echo one."""
+    base, target = pair_of(state)
+    return split_sentences(base), split_sentences(target)
+
+
+async def map_sentences(state: PairState, runtime: Runtime[Context]) -> PairState:
+    model, prompt = runtime.context.model, runtime.context.prompts["sentence_mapping"]
+    bases, targets = sentences_of(state)
     question = prompt.render(base_sentences=bases, target_sentences=targets)
     budget = 100 + 30 * len(bases)
-    request = model.request(question, max_tokens=budget, sample=pair.get("sample", 0))
+    request = model.request(question, max_tokens=budget, sample=state.get("sample", 0))
     mapping = await model.ask_json(request, _reply_form(len(bases), len(targets)))
     matches = enumerate(mapping.model_dump().values(), 1)
-    return {"links": [[base, sorted(set(numbers))] for base, numbers in matches if numbers]}
+    links = [SentenceLink(base=at, targets=sorted(set(found))) for at, found in matches if found]
+    return {"base_sentences": bases, "target_sentences": targets, "links": links}

@@ -1,12 +1,15 @@
 """Finding the two stories in a row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from a3e.errors import A3EError
 from a3e.schema import Pair
 
-from .records import Columns
+from .reading import Data, read_records
+from .records import Columns, Record
 
 _USUAL_NAMES = (
     ("base", "target"),
@@ -29,3 +32,22 @@ def pair_columns(base: str | None = None, target: str | None = None) -> Columns:
 def pair_in(row: Mapping[str, Any], columns: Columns) -> Pair:
     base, target = columns.require(name for name in row if isinstance(name, str))
     return Pair.of(row[base], row[target])
+
+
+@dataclass(frozen=True)
+class PairLayout:
+    """Where the two stories stand in a row."""
+
+    base_column: str | None = None
+    target_column: str | None = None
+
+    @cached_property
+    def columns(self) -> Columns:
+        return pair_columns(self.base_column, self.target_column)
+
+    def read(self, data: Data) -> Iterator[Record]:
+        """A record for each pair."""
+        return read_records(data, self.columns)
+
+    def pair_in(self, row: Mapping[str, Any]) -> Pair:
+        return pair_in(row, self.columns)

@@ -1,14 +1,16 @@
 """The one way in for users' files: JSONL, JSON, CSV, TSV, xlsx, Parquet and stdin."""
 
 import io
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import chardet
 
 from a3e.errors import A3EError
-from a3e.store import STANDARD_STREAM
+from a3e.settings import STANDARD_STREAM, PathLike
 
 from .json_files import read_json_array, read_json_lines, starts_array, starts_columns_or_wrapper
 from .records import MAX_ROW_CHARACTERS, Columns, Record
@@ -21,9 +23,41 @@ _ENCODINGS = (
 )
 _ROWS_TO_FIND_COLUMNS = 100
 
+Data = PathLike | Iterable[Any]
+"""A file, `-` for stdin, an iterable of mappings, a DataFrame or a Dataset."""
 
-def read_records(path: Path, columns: Columns) -> Iterator[Record]:
+
+def path_of(data: Data | None) -> Path | None:
+    return Path(data) if isinstance(data, str | os.PathLike) else None
+
+
+def is_stream(path: Path) -> bool:
+    """Stdin or a named pipe, which can be read only once."""
+    return path == STANDARD_STREAM or path.is_fifo()
+
+
+def rows_of(data: Any) -> Iterable[Any]:
+    """The rows of a DataFrame, an Arrow table or a Dataset in any format, as plain values."""
+    if isinstance(data, str | bytes | os.PathLike | Mapping):
+        raise A3EError(f"Give an iterable of rows, not one {type(data).__name__}.")
+    rows: Iterable[Any] = data
+    if hasattr(data, "with_format"):
+        rows = data.with_format(None)
+    elif hasattr(data, "to_pylist"):
+        rows = data.to_pylist()
+    elif hasattr(data, "to_dicts"):
+        rows = data.to_dicts()
+    elif hasattr(data, "iterrows"):
+        rows = data.to_dict("records")
+    return rows
+
+
+def read_records(data: Data, columns: Columns) -> Iterator[Record]:
     """Yield every row, a bad one with its `error`. A file that cannot be used at all raises."""
+    if (path := path_of(data)) is None:
+        rows = enumerate(rows_of(data), 1)
+        yield from _with_columns((Record.of(f"row {n}", dict(row)) for n, row in rows), columns)
+        return
     name = "stdin" if path == STANDARD_STREAM else path
     try:
         yield from _with_columns(_read(path, columns), columns)

@@ -1,5 +1,1 @@
-"""The SQLite database of runs, results, replies and checkpoints, and the writers."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""The SQLite database of runs, replies and results, and the files that are written from it."""

@@ -1,62 +1,132 @@
-"""A job is one command line, over all its resumptions. It may hold several runs."""
+"""A job is one call of a command, over all its resumptions. It may hold several runs."""
 
 import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
-from a3e.jsontext import to_json
+from a3e.jsontext import digest, to_json
+from a3e.settings import check_addresses
 
+from .cache import Cache
 from .database import Database
 
-
-class Job(NamedTuple):
-    id: int = 0
-    fresh: bool = False
-
-    @property
-    def oldest_usable(self) -> int:
-        """The first job whose replies and results this one may reuse."""
-        return self.id if self.fresh else 0
+_NEVER_STORED = frozenset(("api_key", "resume", "progress"))
+_MAY_CHANGE = frozenset(
+    {"base_url", "annotator_base_url", "concurrency", "timeout", "patience"}
+    | {"db", "fresh", "batch_out", "batch_in", "metadata"}
+)
+"""Arguments that may change while a call stays the same job."""
 
 
-def start_job(database: Database, key: str, *, fresh: bool) -> Job:
-    """Go on with the last job of this command line, unless `fresh` asks for a new start."""
-    with database.transaction():
-        last = database.execute(
-            "SELECT id, fresh, finished FROM jobs WHERE key = ? ORDER BY id DESC", (key,)
-        ).fetchone()
-        if last:
-            number, was_fresh, finished = last
-            if not fresh or (was_fresh and not finished):
-                return Job(number, bool(was_fresh))
-        (number,) = database.execute(
-            "INSERT INTO jobs (key, fresh, finished) VALUES (?, ?, 0) RETURNING id", (key, fresh)
-        ).fetchone()
-        return Job(number, fresh)
+@dataclass(frozen=True)
+class Call:
+    """A library function's arguments as JSON, under the name of the command that repeats it."""
+
+    command: str
+    arguments: dict[str, Any]
+    is_repeatable: bool = True
+
+    @classmethod
+    def of(cls, command: str, arguments: Mapping[str, Any]) -> Self:
+        """Takes a function's `locals()` on entry. Keys, and rows held in memory, are left out."""
+        given = {**arguments, **arguments.get("options", {})}
+        names = given.keys() - _NEVER_STORED - {"options", "self"}
+        stored = {name: _as_json(given[name]) for name in sorted(names)}
+        for name in filter(lambda name: name.endswith("_url"), stored):
+            check_addresses(stored[name])
+        lost = {name for name in names if stored[name] is None and given[name] is not None}
+        return cls(command, stored, is_repeatable=lost <= {"data"})
+
+    def record(self, database: Database) -> dict[str, Any]:
+        """What `resume` needs to make the call again."""
+        # A folder that holds its database can be moved or copied, and its runs go on there.
+        here = Path.cwd()
+        is_inside = database.folder.is_relative_to(here)
+        return {
+            "command": self.command.split() if self.is_repeatable else None,
+            "parameters": self.arguments,
+            "folder": os.path.relpath(here, database.folder) if is_inside else str(here),
+        }
+
+    def key(self, database: Database) -> str:
+        lasting = {
+            name: value
+            for name, value in self.arguments.items()
+            if name not in _MAY_CHANGE and value not in (None, [])
+        }
+        return digest(self.command, self.record(database)["folder"], lasting)
 
 
-def load_job(database: Database, number: int) -> Job:
-    (fresh,) = database.execute("SELECT fresh FROM jobs WHERE id = ?", (number,)).fetchone()
-    return Job(number, bool(fresh))
+def _as_json(value: object) -> Any:
+    """None for what JSON cannot hold, such as a DataFrame or a chat model, and for rows."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, list | tuple | set | frozenset):
+        if not all(isinstance(each, str | os.PathLike | int | float) for each in value):
+            return None
+        values = list(map(_as_json, value))
+        return values if isinstance(value, list | tuple) else sorted(values)
+    return json.loads(to_json(value)) if isinstance(value, str | int | float | dict) else None
 
 
-def finish_job(database: Database, job: Job) -> None:
-    database.execute("UPDATE jobs SET finished = 1, waiting = NULL WHERE id = ?", (job.id,))
+@dataclass(frozen=True)
+class Job:
+    database: Database
+    id: int
+    key: str
+    fresh: bool
+
+    @classmethod
+    def start(cls, database: Database, key: str, *, fresh: bool) -> Self:
+        """Go on with the last job of this call, unless `fresh` asks for a new start."""
+        with database.transaction():
+            for number, was_fresh, finished in database.query(
+                "SELECT id, fresh, finished FROM jobs WHERE key = ? ORDER BY id DESC LIMIT 1",
+                (key,),
+            ):
+                if not fresh or (was_fresh and not finished):
+                    return cls(database, number, key, bool(was_fresh))
+            insert = "INSERT INTO jobs (key, fresh, finished) VALUES (?, ?, 0)"
+            return cls(database, database.execute(insert, (key, fresh)), key, fresh)
+
+    @classmethod
+    def load(cls, database: Database, number: int) -> Self:
+        ((key, fresh),) = database.query("SELECT key, fresh FROM jobs WHERE id = ?", (number,))
+        return cls(database, number, key, bool(fresh))
+
+    def cache(self, models: Iterable[str]) -> Cache:
+        """The cache for the models with these keys. A fresh job retires all their older work."""
+        oldest = 0
+        with self.database.transaction():
+            for model in models:
+                found = self.database.query(
+                    "SELECT job FROM fresh_starts WHERE model = ?", (model,)
+                )
+                start = found[0][0] if found else 0
+                if self.fresh and self.id > start:
+                    start = self.id
+                    self.database.execute("REPLACE INTO fresh_starts VALUES (?, ?)", (model, start))
+                oldest = max(oldest, start)
+            ((newest,),) = self.database.query("SELECT max(id) FROM jobs")
+        return Cache(self.database, newest, oldest)
+
+    def note_waiting(self, record: dict[str, Any] | None) -> None:
+        """Keep the latest call for `resume` while it has no run, as when its model is loading."""
+        self.database.execute(
+            "UPDATE jobs SET waiting = CASE id WHEN ?1 THEN ?2 END"
+            " WHERE id = ?1 OR waiting IS NOT NULL",
+            (self.id, record and to_json(record)),
+        )
+
+    def finish(self) -> None:
+        update = "UPDATE jobs SET finished = 1, waiting = NULL WHERE id = ?"
+        self.database.execute(update, (self.id,))
 
 
-def note_waiting(database: Database, job: Job, rerun: dict[str, Any] | None) -> None:
-    """Keep the latest command for `resume` while it has no run, as when its model is loading."""
-    database.execute(
-        "UPDATE jobs SET waiting = iif(id = ?1, ?2, NULL) WHERE id = ?1 OR waiting IS NOT NULL",
-        (job.id, rerun and to_json(rerun)),
-    )
-
-
-def waiting_command(database: Database) -> dict[str, Any] | None:
-    found = database.execute("SELECT waiting FROM jobs WHERE waiting IS NOT NULL").fetchone()
-    return json.loads(found[0]) if found else None
-
-
-def command_folder(database: Database, rerun: dict[str, Any]) -> Path:
-    """Where a command was given, which its relative paths start from."""
-    return database.path.parent / str(rerun.get("folder", ""))
+def waiting_call(database: Database) -> dict[str, Any] | None:
+    """The record of a call that was stopped before it had a run."""
+    found = database.query("SELECT waiting FROM jobs WHERE waiting IS NOT NULL")
+    return json.loads(found[0][0]) if found else None

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import sqlite3
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -40,7 +43,76 @@ def m001_first_format(db: Database) -> None:
     ).create_index(["key"])
 
 
-MIGRATIONS = (m001_first_format,)
+def m002_library_names(db: Database) -> None:
+    """Commands are stored under the library's argument names, and outputs with their hashes."""
+    for table, columns in {
+        "runs": ("kind", "method", "model"),
+        "results": ("replies",),
+        "outputs": ("job", "models", "digest"),
+    }.items():
+        for column in columns:
+            db.execute(f"ALTER TABLE {table} ADD COLUMN {column} TEXT")
+    db.create_table("fresh_starts", {"model": str, "job": int}, pk="model")
+    # Their states have another shape now. They only saved work, as the replies still do.
+    for table in ("checkpoints", "writes"):
+        db.execute(f"DROP TABLE IF EXISTS {table}")
+    for job in list(db["jobs"].rows_where("waiting IS NOT NULL")):
+        waiting = json.dumps(_m002_command(json.loads(job["waiting"])))
+        db.execute("UPDATE jobs SET waiting = ? WHERE id = ?", (waiting, job["id"]))
+    for run in list(db["runs"].rows):
+        update = "UPDATE runs SET kind = ?, method = ?, model = ?, rerun = ? WHERE id = ?"
+        rerun = _m002_command(json.loads(run["rerun"]))
+        if rerun.get("command") in (["annotate"], ["filter"]) and not rerun["parameters"].get(
+            "shard"
+        ):
+            rerun["file_digest"] = json.loads(run["record"]).get("input_digest")
+        db.execute(update, (*_m002_task(run), json.dumps(rerun), run["id"]))
+    for path, job, written in db.execute(
+        "SELECT path, jobs.key, active FROM outputs"
+        " JOIN runs ON runs.id = outputs.run JOIN jobs ON jobs.id = runs.job"
+    ).fetchall():
+        update = "UPDATE outputs SET job = ?, digest = ? WHERE path = ?"
+        db.execute(update, (job, _m002_digest(Path(path), written), path))
+
+
+def _m002_command(command: dict[str, Any]) -> dict[str, Any]:
+    if "parameters" not in command:
+        return command
+    names = {
+        "base_urls": "base_url",
+        "annotator_base_urls": "annotator_base_url",
+        "file": "data",
+        "files": "data",
+    }
+    if command["command"] == ["spatial", "label"]:
+        names["source"] = "data"
+    parameters = {names.get(name, name): value for name, value in command["parameters"].items()}
+    if parameters.pop("as_json", False):
+        parameters["metadata"] = {"as_json": True}
+    return command | {"parameters": parameters}
+
+
+def _m002_task(run: dict[str, Any]) -> tuple[str, str | None, str | None]:
+    """The kind, method and model, which format 1 held only in the run's name."""
+    before, _, after = run["name"].partition(":")
+    if before.startswith("spatial"):
+        return before, None, None
+    kind = "annotation" if run["field"] else "synthesis"
+    votes = json.loads(run["record"]).get("votes")
+    return kind, before, after.removesuffix(f" ({votes} votes)") or None
+
+
+def _m002_digest(path: Path, written: float) -> str | None:
+    """None for a file that has changed since its run last wrote, which counts as edited."""
+    try:
+        with path.open("rb") as file:
+            is_unchanged = path.stat().st_mtime <= written
+            return hashlib.file_digest(file, "sha256").hexdigest() if is_unchanged else None
+    except OSError:
+        return None
+
+
+MIGRATIONS = (m001_first_format, m002_library_names)
 FORMAT_VERSION = len(MIGRATIONS)
 
 

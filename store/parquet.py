@@ -21,11 +21,17 @@ ANNOTATION_TYPE = pa.struct(
         "status": pa.string(),
         "label": pa.string(),
         **dict.fromkeys(Judgements._fields, pa.bool_()),
+        "score": pa.float64(),
         "confidence": pa.float64(),
         "probabilities": pa.struct({label.value: pa.float64() for label in Label}),
         "needs_review": pa.bool_(),
         "entities": pa.list_(pa.struct(dict.fromkeys(EntityPair.model_fields, pa.string()))),
-        "mapping": pa.list_(pa.struct(dict.fromkeys(Link.model_fields, pa.string()))),
+        "mapping": pa.list_(
+            pa.struct(
+                dict.fromkeys(Link.model_fields, pa.string())
+                | {"base_number": pa.int64(), "target_numbers": pa.list_(pa.int64())}
+            )
+        ),
         **dict.fromkeys(("reason", "annotator", "error"), pa.string()),
     }
 )

@@ -11,8 +11,6 @@ from typing import Any
 from a3e.errors import A3EError
 from a3e.jsontext import to_json
 
-from .files import STANDARD_STREAM, check_destination, replacing
-
 Lines = Callable[[], Iterable[str]]
 """Gives the rows as JSON text. A table needs two passes: one to find the columns, one to write."""
 
@@ -21,10 +19,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 
 
-def check_output(path: Path, *, protect: Iterable[Path | None] = ()) -> None:
-    if path == STANDARD_STREAM:
-        return
-    check_destination(path, protect=protect)
+def check_format(path: Path) -> None:
     if path.suffix.lower() not in _EXTENSIONS:
         raise A3EError(
             f"Cannot write a file of the kind of {path}. End it in {', '.join(_EXTENSIONS)}."
@@ -36,26 +31,22 @@ def print_rows(lines: Iterable[str]) -> None:
     sys.stdout.buffer.flush()
 
 
-def write_rows(lines: Lines, path: Path, schema: bytes | None = None) -> None:
-    """Write the file atomically. `schema` gives Parquet columns back the types they came with."""
-    if path == STANDARD_STREAM:
-        print_rows(lines())
-        return
-    with replacing(path) as draft:
-        match path.suffix.lower():
-            case ".parquet":
-                from .parquet import write_parquet  # Only Parquet needs pyarrow's start-up time.
+def write_rows(lines: Lines, path: Path, extension: str, schema: bytes | None = None) -> None:
+    """`schema` gives Parquet columns back the types that they came with."""
+    match extension.lower():
+        case ".parquet":
+            from .parquet import write_parquet  # Only Parquet needs pyarrow's start-up time.
 
-                write_parquet(lines, draft, schema)
-            case ".csv":
-                _write_table(lines, draft, ",")
-            case ".tsv":
-                _write_table(lines, draft, "\t")
-            case ".json":
-                _write_array(lines(), draft)
-            case _:
-                with draft.open("wb") as file:
-                    file.writelines(f"{line}\n".encode() for line in lines())
+            write_parquet(lines, path, schema)
+        case ".csv":
+            _write_table(lines, path, ",")
+        case ".tsv":
+            _write_table(lines, path, "\t")
+        case ".json":
+            _write_array(lines(), path)
+        case _:
+            with path.open("wb") as file:
+                file.writelines(f"{line}\n".encode() for line in lines())
 
 
 def _write_array(lines: Iterable[str], path: Path) -> None:

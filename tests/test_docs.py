@@ -3,7 +3,6 @@
 A block is left out only under a comment that says why: <!-- not run: needs a GPU -->
 """
 
-import asyncio
 import os
 import re
 import shutil
@@ -48,4 +47,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_diagrams_are_those_of_the_code():
-    assert (ROOT / "docs" / "graphs.md").read_text() == asyncio.run(draw_all())
+    assert (ROOT / "docs" / "graphs.md").read_text() == draw_all()

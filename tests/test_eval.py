@@ -9,7 +9,7 @@ from support import ROOT, a3e, marked_pairs, read_jsonl, write_jsonl
 
 from a3e import Label
 from a3e.errors import RowError
-from a3e.graphs import METHODS
+from a3e.graphs.annotation import METHODS
 from a3e.models.embedded import fitted
 from a3e.schema import Pair
 from a3e.stimuli import datasets
@@ -57,7 +57,7 @@ def test_failed_rows_are_wrong_and_shown_and_resume_mends_them(server):
     done = a3e("eval", "pairs.jsonl", "--base-url", server.url, "--method", "zero-shot", status=1)
 
     assert done.stdout.splitlines()[2].split()[:4] == ["zero-shot:scripted", "4", "1", "0.75"]
-    assert "line 3  ask for label: no usable reply" in done.stdout
+    assert "line 3  question: no usable reply" in done.stdout
     assert "for want of a gold label: 1." in done.stderr
     server.script = scripted_methods
     assert a3e("resume").stdout.splitlines()[2].split()[1:4] == ["4", "0", "1.00"]
@@ -117,7 +117,7 @@ def test_kappa_among_label_files_as_people_save_them():
         ({"gold": "yes"}, [], "yes or no at line 2, but one of the six labels at line 1"),
         ({}, ["--gold-column", "truth"], "has no gold labels: looked in truth"),
         ({}, ["--method", "a3e,guess"], "There is no method 'guess'"),
-        ({}, ["--report", "pairs.jsonl"], "would replace pairs.jsonl"),
+        ({}, ["--report", "pairs.jsonl"], "ends in .html"),
     ],
 )
 def test_bad_input_is_refused_before_any_call(server, change, arguments, message):

@@ -18,7 +18,10 @@ from support import SHARED, a3e, marked_pair, needs_shared, read_jsonl
 from a3e import A3EError
 from a3e.errors import RowError
 from a3e.stimuli import Columns, pair_columns, pair_in, read_records
-from a3e.store import Joiner, write_rows
+from a3e.store.database import Database
+from a3e.store.jobs import Job
+from a3e.store.outputs import Outputs
+from a3e.store.runs import Run
 
 ROWS = [
     {"id": "007", "base": "Zoë didn’t pay; the café shut.", "target": 'He said "no", and left.'},
@@ -192,6 +195,10 @@ def test_parquet_keeps_its_types_and_csv_has_a_column_a_field(server):
     assert json.loads(row.fields["annotation.mapping"])[0]["verdict"] == "similar"
 
 
+def write_rows(lines, path):
+    Outputs(None).write_rows(path, lines, named=True)
+
+
 def test_text_stays_text_in_a_spreadsheet():
     row = {"base": "=1+1", "target": " @SUM(A1)", "-x": "-3.5", "n": -3}
     write_rows(lambda: [json.dumps(row)], Path("out.csv"))
@@ -226,7 +233,10 @@ names = st.sampled_from(["a", "annotation", "annotation.label", "input_annotatio
 
 @given(row=st.dictionaries(names, values))
 def test_joining_a_result_loses_no_field(row):
-    joined = json.loads(Joiner("annotation").join(json.dumps(row), '{"label": null}'))
+    with Database(None) as database:
+        run = Run.of(Job.start(database, "job", fresh=False), "run", "test")
+        run.update(field="annotation")
+    joined = json.loads(run.join(json.dumps(row), '{"label": null}'))
     assert joined.pop("annotation") == {"label": None}
     assert list(joined.values()) == list(row.values())
 

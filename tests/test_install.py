@@ -25,7 +25,6 @@ def test_the_wheel_holds_every_file_and_works_beside_a_users_prompts_py(server, 
     (wheel,) = Path().glob("a3e-*.whl")
     packed = set(zipfile.ZipFile(wheel).namelist())
     assert {f"a3e/{path.relative_to(source).as_posix()}" for path in files} <= packed
-    assert "a3e/graphs.pyi" not in packed
 
     # A path file lends the dependencies, but not the hook that makes the checkout importable.
     venv.create("env")

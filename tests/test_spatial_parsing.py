@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from a3e.nodes.spatial import analogy_in, read_choice
+from a3e.nodes.spatial.parsing import analogy_in, read_choice
 from a3e.stimuli.spatial import ARROWS, DIRECTIONS, ID_TO_DIRECTION
 
 WORDS, IDS = list(DIRECTIONS), list(ID_TO_DIRECTION)

@@ -11,7 +11,8 @@ from support import ROOT, a3e, read_jsonl, start_a3e, wait_until, write_jsonl
 
 from a3e import Label
 from a3e.evals import ScriptedGenerator, completion, wanted_in
-from a3e.nodes import synthesis
+from a3e.nodes.synthesis import COPY
+from a3e.stimuli import duplicates
 
 BASES = ROOT / "examples/bases.jsonl"
 FILES = ("out.jsonl", "out.rejected.jsonl", "out.card.md")
@@ -128,8 +129,7 @@ def test_a_failure_that_heals_ends_like_a_run_that_never_had_it(server):
     ],
 )
 def test_a_new_name_is_a_near_duplicate_but_a_retelling_is_not(story, renamed, other):
-    seen = synthesis.NearDuplicates()
+    seen = duplicates.NearDuplicates()
     found = [seen.find_or_add(str(at), each) for at, each in enumerate((story, renamed, other))]
     assert found == [None, "0", None]
-    assert synthesis.screen_target({"base": story, "target": renamed})["objection"]
-    assert not synthesis.screen_target({"base": story, "target": other})["objection"]
+    assert duplicates.contained(story, renamed) >= COPY > duplicates.contained(story, other)

@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from a3e.nodes import spatial as steps
+from a3e.nodes.spatial.trials import MAX_TOKENS
+from a3e.nodes.spatial.wording import Wording
 from a3e.prompts import Prompts
 from a3e.schema import Item
 
@@ -36,7 +37,7 @@ def _time_loop(dtype: str, rows: list[Item], total: int) -> str:
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(_MODEL)
     network = transformers.AutoModelForCausalLM.from_pretrained(_MODEL, dtype=dtype)
-    wording = steps.Wording.named(Prompts(), rows[0]["prompting"])
+    wording = Wording.named(Prompts(), rows[0]["prompting"])
     _generate(network, tokenizer, wording, rows[0])  # The first call reads the weights from disk.
     wall, cpu = time.perf_counter(), time.process_time()
     same = sum(_generate(network, tokenizer, wording, row) == row["response"] for row in rows)
@@ -44,11 +45,11 @@ def _time_loop(dtype: str, rows: list[Item], total: int) -> str:
     return f"{wall * scale:.0f} s, CPU {cpu * scale:.0f} s; {same} of {len(rows)} replies the same"
 
 
-def _generate(network: Any, tokenizer: Any, wording: steps.Wording, row: Item) -> str:
+def _generate(network: Any, tokenizer: Any, wording: Wording, row: Item) -> str:
     messages, start = wording.chat(row)
     chat = [*messages, {"role": "assistant", "content": start}]
     inputs = tokenizer.apply_chat_template(chat, continue_final_message=True, return_tensors="pt")
-    limit = steps.MAX_TOKENS[row["prompting"]]
+    limit = MAX_TOKENS[row["prompting"]]
     tokens = network.generate(**inputs, do_sample=False, max_new_tokens=limit)
     new = tokens[0, inputs["input_ids"].shape[1] :]
     return str(tokenizer.decode(new, skip_special_tokens=True))

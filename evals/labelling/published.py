@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 from typing import Any
 
-from a3e import graphs
+from a3e.graphs.annotation import METHODS
 
 _TEXT = ("method", "model", "source")
 
@@ -14,7 +14,7 @@ def published_figures(dataset: str | None, method: str) -> list[dict[str, Any]]:
     with Path(__file__).with_name("published.csv").open(encoding="utf-8", newline="") as file:
         rows = [row for row in csv.DictReader(file) if row.pop("dataset") == dataset]
     nearest = method if any(row["method"] == method for row in rows) else "a3e-paper"
-    return [_typed(r) for r in rows if r["method"] == nearest or r["method"] not in graphs.METHODS]
+    return [_typed(r) for r in rows if r["method"] == nearest or r["method"] not in METHODS]
 
 
 def _typed(row: dict[str, str]) -> dict[str, Any]:

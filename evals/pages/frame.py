@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
@@ -10,9 +10,8 @@ from markupsafe import Markup as Html
 
 from a3e.errors import A3EError
 from a3e.jsontext import to_json
-from a3e.store import check_destination, replacing
 
-__all__ = ["Html", "check_page", "fill", "render_page", "write_page"]
+__all__ = ["Html", "check_page", "fill", "render_page"]
 
 _HERE = Path(__file__).parent
 _jinja = Environment(
@@ -47,16 +46,10 @@ def render_page(
     )
 
 
-def check_page(path: Path, *, protect: Iterable[Path | None] = ()) -> None:
+def check_page(path: Path) -> None:
     """Refuse a destination before any work is done, lest a page take the place of data."""
-    check_destination(path, protect=protect)
     if path.suffix.lower() not in (".html", ".htm"):
         raise A3EError(f"The name of a page ends in .html, which {path} does not.")
-
-
-def write_page(path: Path, page: str) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(page.encode(errors="backslashreplace"))
 
 
 def _read(path: Path) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from a3e.errors import A3EError, RowError
-from a3e.nodes import spatial as steps
+from a3e.nodes.spatial import parsing
 from a3e.schema import Item
 from a3e.stimuli import spatial as stimuli
 
@@ -84,7 +84,7 @@ def analogy_rows(table: stimuli.Table, verbs: Sequence[str] = ()) -> list[Item]:
     rows = [row for _, row in table.rows]
     if "response" in table.columns:
         rows = [
-            row | {"analogy": steps.analogy_in(str(row["response"]))}
+            row | {"analogy": parsing.analogy_in(str(row["response"]))}
             for row in rows
             if row.get("prompting", "analogy") == "analogy" and not _has_failed(row)
         ]
@@ -162,7 +162,7 @@ def _add_trial(run: Run, row: Item, first_try: bool) -> None:
         earlier = [str(each["response"]) for each in (row.get("rejected") or [])[:1]]
     except (LookupError, TypeError):
         raise RowError("rejected must list the earlier responses") from None
-    read = [steps.read_choice(text, list(meanings)) for text in (*earlier, str(row["response"]))]
+    read = [parsing.read_choice(text, list(meanings)) for text in (*earlier, str(row["response"]))]
     first, last = read[0], read[0 if first_try else -1]
     choices = (meanings.get(last.option or ""), meanings.get(first.option or ""))
     shown = tuple(meanings.values()) if row.get("options") else ()

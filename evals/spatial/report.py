@@ -1,11 +1,11 @@
 """The report: one page, and the same tables and figures as CSV, LaTeX and SVG files."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from a3e import store
 from a3e.jsontext import to_json
+from a3e.store.outputs import Outputs
 
 from .. import pages
 from . import figures, tables
@@ -81,17 +81,16 @@ def warnings_about(scores: Scores) -> Iterator[str]:
             yield f"{name} lacks {run['failed']} answers, because the requests failed. Resume it."
 
 
-def export_files(sections: Sections, folder: Path, protect: Sequence[Path] = ()) -> None:
+def export_files(sections: Sections, folder: Path, outputs: Outputs) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for part in (part for parts in sections.values() for part in parts):
         if isinstance(part, Sheet):
-            store.check_destination(folder / f"{part.name}.csv", protect=protect)
-            _write_csv(part, folder / f"{part.name}.csv")
-            pages.write_page(folder / f"{part.name}.tex", _latex(part))
+            _write_csv(part, folder / f"{part.name}.csv", outputs)
+            outputs.write_text(folder / f"{part.name}.tex", _latex(part), named=False)
         else:
             svg = re.search(r"(?s)<svg.*</svg>", _html(part))
             assert svg
-            pages.write_page(folder / f"{part.name}.svg", svg[0])
+            outputs.write_text(folder / f"{part.name}.svg", svg[0], named=False)
 
 
 def as_text(sheet: Sheet) -> str:
@@ -111,9 +110,9 @@ def _html(part: Part) -> pages.Html:
     return pages.html_table(part.header, _cells(part), part.caption, names=part.names)
 
 
-def _write_csv(sheet: Sheet, path: Path) -> None:
+def _write_csv(sheet: Sheet, path: Path, outputs: Outputs) -> None:
     lines = [to_json(dict(zip(sheet.header, row, strict=True))) for row in sheet.rows]
-    store.write_rows(lambda: lines, path)
+    outputs.write_rows(path, lambda: lines, named=False)
 
 
 def _latex(sheet: Sheet) -> str:

@@ -13,7 +13,7 @@ from torch import Tensor
 from a3e.models.embedded.fitted import INPUTS, FittedModel, Heads, adapter_file, pair_hash
 from a3e.models.embedded.hub import BASES
 from a3e.models.embedded.model import align_all, load_encoder
-from a3e.store import replacing
+from a3e.store.outputs import replacing
 
 from .corpus import Group
 from .figures import TestSet

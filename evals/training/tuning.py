@@ -18,7 +18,7 @@ from a3e.models.embedded.cross_encoder import CrossEncoder, Stories
 from a3e.models.embedded.hub import Checkpoint
 from a3e.models.embedded.linear import Dense, Hardware, Int8Product, Linear
 from a3e.models.embedded.network import Deberta
-from a3e.store import replacing
+from a3e.store.outputs import replacing
 
 from .losses import WEIGHTS, contrast_losses
 from .sampling import Contrast

@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from a3e.errors import A3EError, RowError
 from a3e.jsontext import digest
 from a3e.schema import Label, Pair
-from a3e.store import replacing
+from a3e.store.outputs import replacing
 
 WEIGHTS = Path(__file__).parent / "weights"
 SHIPPED = WEIGHTS / "heads.safetensors"

@@ -14,10 +14,10 @@ from typing import IO, Any
 from a3e.errors import A3EError, RowError
 from a3e.jsontext import digest, to_json
 from a3e.stimuli import Columns, Record, read_records
-from a3e.store import Cache
+from a3e.store.cache import Cache
 
 from ..chat import ChatModel, Reply, Request, read_completion
-from ..model import ATTEMPTS, reply_key
+from ..model import ATTEMPTS, meter, reply_key
 from .client import Dialect
 
 _RESULT_COLUMNS = Columns(
@@ -45,16 +45,16 @@ class BatchCache(Cache):
 
 class BatchRound:
     def __init__(self, cache: Cache) -> None:
-        self.cache = BatchCache(cache.database, cache.job)
+        self.cache = BatchCache(cache.database, cache.job, cache.oldest)
         self.waiting: dict[str, set[str]] = {}
         """The keys of the unanswered requests, by model."""
         self._file: IO[bytes] | None = None
 
-    def chat(self, name: str) -> ChatModel:
-        return BatchChat(name, self)
+    def chat(self, settings: Any) -> ChatModel:
+        return BatchChat(settings.model, self)
 
-    def begin(self, file: IO[bytes] | None) -> None:
-        self.waiting, self._file = {}, file
+    def begin(self, file: Any) -> None:
+        self.waiting, self._file = {}, file and file(1)
 
     def note(self, key: str, body: dict[str, Any]) -> None:
         keys = self.waiting.setdefault(body["model"], set())
@@ -114,6 +114,8 @@ class BatchChat(ChatModel):
         if causes and self._dialect.learn_from_refusal(self._dialect.body(request), causes[-1]):
             cache.add_reply(self._refusals_key, to_json(sorted(self._dialect.refused)))
         self._batch.note(key, self._dialect.body(request))
+        if (usage := meter.get()) is not None:
+            usage["waiting"] += 1
         raise RowError("its request is waiting for a batch")
 
     async def close(self) -> None:

@@ -1,5 +1,1 @@
-"""The steps of the spatial study."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""The steps of the spatial study, its prompts as chats, and the reading of its answers."""

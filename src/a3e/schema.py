@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
@@ -10,14 +9,15 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 from .errors import A3EError, RowError
+from .jsontext import printable
 
 MAX_STORY_CHARACTERS = 50_000
 
 Item = dict[str, Any]
-"""One row on its way through a graph. It is plain JSON, so that a checkpoint can hold it."""
+"""A JSON object, such as a graph's input or its result."""
 
 Verdict = Literal["similar", "dissimilar", "irrelevant"]
-Fate = Literal["kept", "rejected", "undecided", "failed"]
+FilterOutcome = Literal["kept", "rejected", "undecided", "failed"]
 
 
 class Pair(NamedTuple):
@@ -31,6 +31,11 @@ class Pair(NamedTuple):
 
 
 def clean_story(story: object, name: str) -> str:
+    """A story given as text, or as a list of its sentences."""
+    if hasattr(story, "tolist"):  # NumPy's strings and arrays, as DataFrames hold them.
+        story = story.tolist()
+    if isinstance(story, list | tuple) and all(isinstance(each, str) for each in story):
+        story = " ".join(story)
     if story is not None and not isinstance(story, str):
         raise RowError(f"the {name} story must be text, not {type(story).__name__}")
     if story and len(story) > MAX_STORY_CHARACTERS:
@@ -53,6 +58,8 @@ class Judgements(NamedTuple):
 
 
 class Label(StrEnum):
+    """The six kinds of likeness, by whether entities, events and causes are shared."""
+
     LITERALLY_SIMILAR = "Literally Similar"
     TRUE_ANALOGY = "True Analogy"
     SURFACE_SIMILAR = "Surface Similar"
@@ -103,25 +110,53 @@ _SPELLINGS = {_letters(label): label for label in Label} | {
 
 
 class EntityPair(BaseModel):
+    """A character or object of the base, and the one that plays its part in the target."""
+
     base: str
     target: str
 
 
 class Link(BaseModel):
-    """Sentences that tell the same event. A side is None where the other has no counterpart."""
+    """Sentences that tell the same event. A side is None where the other has no counterpart.
+
+    `base_number` and `target_numbers` count a story's sentences from 1.
+    """
 
     base: str | None
     target: str | None
+    base_number: int | None = None
+    target_numbers: list[int] = []
     verdict: Verdict
     reason: str
 
 
 class Annotation(BaseModel):
-    status: Literal["ok", "failed"] = "ok"
+    """The label of a pair of stories, with the evidence.
+
+    Attributes:
+        status: `failed` where the pair could not be judged, and `screened` where a filter turned
+            it away unjudged. Neither has a label.
+        label: One of the six. It follows from the three judgements `entities_similar`,
+            `events_similar` and `causes_similar`.
+        score: From 0 to 1, how strong an analogy the pair is. The embedded model gives its
+            probability that the causes are shared, and a language model its own rating.
+        confidence: The label's probability, by the embedded model or the share of the votes.
+        probabilities: The same for all six labels.
+        needs_review: The embedded model is unsure, the votes split, or the judgement
+            contradicts its own links.
+        entities: The paired characters and objects.
+        mapping: The linked sentences, each with its verdict.
+        reason: Why the judgements fell as they did.
+        annotator: `embedded`, or `<method>:<model>`.
+        error: The cause of a failure.
+    """
+
+    status: Literal["ok", "failed", "screened"] = "ok"
     label: Label | None = None
     entities_similar: bool | None = None
     events_similar: bool | None = None
     causes_similar: bool | None = None
+    score: float | None = None
     confidence: float | None = None
     probabilities: dict[Label, float] | None = None
     needs_review: bool = False
@@ -131,14 +166,20 @@ class Annotation(BaseModel):
     annotator: str
     error: str | None = None
 
+    @classmethod
+    def failed(cls, annotator: str, cause: str) -> Item:
+        """The result of a pair that could not be judged, as plain JSON."""
+        return cls(status="failed", annotator=annotator, error=cause).model_dump()
+
     def explain(self) -> str:
         """The label and its evidence, laid out for reading."""
-        lines = self._evidence() if self.label else [f"Failed: {self.error}"]
-        # Stories and replies must not be able to steer the terminal that shows them.
-        return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)
+        unjudged = f"{self.status.title()}: {self.error or self.reason}"
+        return "\n".join(map(printable, self._evidence() if self.label else [unjudged]))
 
     def _evidence(self) -> list[str]:
         notes = [f"by {self.annotator}"]
+        if self.score is not None:
+            notes.append(f"score {self.score:.2f}")
         if self.confidence is not None:
             notes.append(f"confidence {self.confidence:.2f}")
         if self.needs_review:

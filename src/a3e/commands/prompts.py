@@ -1,14 +1,16 @@
+"""`prompts`."""
+
 from pathlib import Path
 
 import click
 
-from ._options import FOLDER
+from .options import FOLDER, say
 
 
-@click.command("prompts")
+@click.command()
 @click.argument("folder", type=FOLDER)
-def command(folder: Path) -> None:
+def prompts(folder: Path) -> None:
     """Copy the prompt templates to FOLDER, to edit for --prompts."""
-    from a3e.prompts import copy_templates
+    from a3e.prompts.loader import copy_templates
 
-    click.echo(f"Copied {copy_templates(folder)} templates to {folder}.", err=True)
+    say(f"Copied {copy_templates(folder)} templates to {folder}.")

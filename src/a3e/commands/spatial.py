@@ -1,19 +1,24 @@
+"""The commands of the spatial study."""
+
+import json
 from pathlib import Path
 from typing import Any
 
 import click
 
+import a3e
 from a3e.stimuli import spatial as stimuli
 
-from ._job import run_job
-from ._options import (
+from .options import (
     FILE,
     FOLDER,
     combined,
     database_option,
-    job_options,
+    finish,
+    json_option,
     model_option,
-    settings_from,
+    model_options,
+    print_json,
     shared,
 )
 
@@ -23,7 +28,7 @@ _verbs_option = click.option(
     "--verbs",
     help="A number of the study's verbs, verbs with commas, or a file.  [default: all 30]",
 )
-_model_options = combined(
+_subject_options = combined(
     shared("--model", "models", multiple=True, help="As in `annotate`; repeat it for several."),
     click.option("--base-model", is_flag=True, help="Send running text instead of a chat."),
     click.option(
@@ -44,7 +49,6 @@ _scoring_options = combined(
     click.option("--seed", type=click.IntRange(0), default=0, help="Seeds the resampling."),
     database_option,
 )
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
 
 
 @click.group("spatial")
@@ -53,7 +57,7 @@ def command() -> None:
 
 
 @command.command("run")
-@_model_options
+@_subject_options
 @click.option(
     "--rendering",
     "renderings",
@@ -94,22 +98,19 @@ def command() -> None:
     "--judge-url", help="The judge's server, if another. Its key is A3E_ANNOTATOR_API_KEY."
 )
 @click.option("-o", "--output", type=FOLDER, default="spatial", help="The folder for the results.")
-@job_options
+@model_options
 def run(**options: Any) -> None:
     """Ask each model about each verb, in each rendering and prompting.
 
     Repeat --model, --rendering, --prompting or --layout to run several. Without --model or
     --base-url a small Hugging Face model answers, in this process.
     """
-    from ._spatial_running import run_study
-
-    settings = settings_from(options)
-    run_job(settings, lambda workspace: run_study(workspace, settings, options))
+    finish(a3e.spatial.run(progress=True, **options))
 
 
 @command.command("validate")
 @click.argument("check", type=click.Choice(("endings", "arrows")), default="endings")
-@_model_options
+@_subject_options
 @click.option("--ending", "endings", multiple=True, help="[default: the paper's nine]")
 @click.option(
     "--layout",
@@ -122,58 +123,73 @@ def run(**options: Any) -> None:
 @click.option(
     "--orders", type=click.IntRange(1, len(stimuli.ORDERS)), default=1, help="Option orders."
 )
-@_json_option
-@job_options
-def validate(**options: Any) -> None:
+@json_option
+@model_options
+def validate(as_json: bool, **options: Any) -> None:
     """Score prompt endings by token probabilities, or check that a model can see the arrows."""
-    from ._spatial_validating import validate_models
+    from a3e.evals import pages
 
-    settings = settings_from(options)
-    run_job(settings, lambda workspace: validate_models(workspace, settings, options))
+    options |= {"progress": True, "metadata": {"as_json": as_json}}
+    rows = a3e.spatial.validate(**options)
+    if as_json:
+        print_json(rows)
+    else:
+        click.echo(pages.text_table(list(rows[0]), [list(row.values()) for row in rows], names=2))
+    finish(any(None in row.values() for row in rows))
 
 
 @command.command("label")
-@click.argument("source", metavar="FILE | RUN")
+@click.argument("data", metavar="FILE | RUN")
 @click.option("-o", "--output", type=FILE, help="[default: <stem>.labelled.jsonl]")
 @click.option("--verbs", help="A form's verbs in order, if its column titles do not name them.")
 @model_option
-@job_options
-def label(source: str, output: Path | None, **options: Any) -> None:
+@model_options
+def label(**options: Any) -> None:
     """Give each analogy one of four types, with --model as the judge.
 
     Takes responses, survey answers, or any file with an `analogy` column. The word `human` stands
     for the analogies of Bueno et al.
     """
-    from ._spatial_labelling import label_source
-
-    settings = settings_from(options)
-    run_job(settings, lambda space: label_source(space, settings, source, output, options["verbs"]))
+    finish(a3e.spatial.label(progress=True, **options))
 
 
 @command.command("kappa")
 @click.argument("files", nargs=-1, required=True, type=FILE)
-@_json_option
+@json_option
 def kappa(files: tuple[Path, ...], as_json: bool) -> None:
     """Cohen's and Fleiss' kappa between label files, or between one file's label columns."""
-    from ._spatial_scoring import print_kappa
+    from a3e.evals import pages
+    from a3e.evals import spatial as study
 
-    print_kappa(files, as_json)
+    found = study.rater_agreement(list(map(stimuli.read_table, files)))
+    rows = [["Cohen", " and ".join(each["raters"]), each["kappa"]] for each in found["cohen"]]
+    rows.append(["Fleiss", "all", found["fleiss"]])
+    caption = f"{found['items']:,} items; {found['left_out']:,} more lack a rater's label"
+    table = pages.text_table(["measure", "raters", "kappa"], rows, caption, names=2)
+    click.echo(json.dumps(found, indent=2) if as_json else table)
 
 
 @command.command("score")
 @_inputs
 @click.option("--humans", is_flag=True, help="Compare the human sets with each other instead.")
-@_json_option
+@json_option
 @_scoring_options
-def score(inputs: tuple[str, ...], **options: Any) -> None:
+def score(inputs: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Score responses against people's choices.
 
     Label files, survey files and forms' exports may stand among the inputs. With no input, the
     runs of the last `spatial run` are scored.
     """
-    from ._spatial_scoring import print_scores
+    from a3e.evals import spatial as study
 
-    print_scores(inputs, options)
+    scores = a3e.spatial.score(inputs, **options)
+    of_humans = options["humans"] or not scores.runs
+    if as_json:
+        click.echo(json.dumps(scores.humans if of_humans else scores.runs, indent=2))
+    else:
+        yardstick, *others = study.human_tables(scores)
+        sheets = [yardstick, *others] if of_humans else [*study.summary_tables(scores), yardstick]
+        click.echo("\n\n".join(map(study.as_text, sheets)))
 
 
 @command.command("report")
@@ -183,17 +199,14 @@ def score(inputs: tuple[str, ...], **options: Any) -> None:
 @_scoring_options
 def report(inputs: tuple[str, ...], **options: Any) -> None:
     """Write the paper's tables and figures for these inputs as one HTML page."""
-    from ._spatial_scoring import write_report
-
-    write_report(inputs, options)
+    a3e.spatial.report(inputs, **options)
 
 
 @command.command("survey")
 @click.option("-o", "--output", type=FILE, default="spatial-survey.html")
 @_verbs_option
 @click.option("--consent", type=FILE, help="A text file with your own consent statement.")
-def survey(output: Path, verbs: str | None, consent: Path | None) -> None:
+@database_option
+def survey(**options: Any) -> None:
     """Write the human study as one HTML page, which saves a file of answers."""
-    from ._spatial_scoring import write_survey
-
-    write_survey(output, verbs, consent)
+    a3e.spatial.survey(**options)

@@ -1,5 +1,0 @@
-"""Annotating on several machines: shards of one file, and Ray."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,5 +1,0 @@
-"""The loop that writes, judges and repairs targets, and the data set that it makes."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

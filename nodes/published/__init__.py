@@ -1,5 +1,0 @@
-"""The steps of the published method, its baselines and its ablations."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

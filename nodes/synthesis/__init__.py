@@ -1,5 +1,0 @@
-"""The steps that write a target story, screen it, and review the annotator's verdict."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""The one loop that batches, bounds, stores and resumes, and what feeds it."""
