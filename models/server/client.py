@@ -1,75 +1,81 @@
-"""The one client for OpenAI-compatible servers.
+"""The client for chat servers: what it sends, and whom it blames when that fails.
 
-It speaks HTTP itself because ChatOpenAI spends several times as much CPU on a call, drops the
-fields that tell a refusal from a fault, and retries each request on its own.
+After a failure it sends a probe, which has the request's fields but no story. If the probe is
+answered, the request is at fault. If only a barer probe is, a field is. Otherwise the server or
+the account is, and no row fails.
 """
 
+import asyncio
 import logging
-import re
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any
 
-import aiohttp
-
-from a3e.errors import A3EError, RowError
+from a3e.errors import A3EError, PausedError, RowError
 from a3e.settings import Settings
 
 from ..chat import NEXT_TURN, THINKING_TOKENS, ChatModel, Message, Reply, Request
-from .replicas import Replica, ReplicaPool, Response
-
-_PROBE = Request(messages=[{"role": "user", "content": "Say OK."}], max_tokens=1)
-_NEGLIGIBLE = 0.002
-_SPLIT_CHARACTER = "the server cannot weigh a character that takes several tokens; run in process"
-
-
-PREFILL = "continue_final_message"
-_MOST_ALTERNATIVES = 20
+from ..model import SMALLEST_CONTEXT, shortened_error
+from .candidates import NO_PROBABILITIES, weigh
+from .errors import Failure
+from .replicas import Body, HttpReplica, Replica, next_replica, refused_error
 
 log = logging.getLogger("a3e")
 
-TOO_LONG = re.compile(
-    r"context[ _](length|size|window)|max_model_len|too (long|large)|max(imum)?[ _]\w*[ _]?length",
-    re.IGNORECASE,
-)
-_OPTIONAL_FIELDS = {
-    PREFILL: re.compile(f"{PREFILL}|add_generation_prompt|prefill|last (message|role)", re.I),
-    "max_tokens": re.compile(r"max_tokens.*(not supported|use .max_completion_tokens)", re.I),
-    "temperature": re.compile("temperature", re.I),
-    "seed": re.compile(r"\bseed\b", re.I),
-    "response_format": re.compile("response_format|schema|grammar|structured", re.I),
+PREFILL, SCHEMA = "continue_final_message", "response_format"
+LIMITS = ("max_tokens", "max_completion_tokens")
+_OPTIONAL = ("temperature", "seed", PREFILL, "chat_template_kwargs", "reasoning_effort")
+_MOST_ALTERNATIVES = 20
+_PROBE_SECONDS = 30
+_SIMPLEST_SCHEMA = {
+    "title": "Probe",
+    "type": "object",
+    "properties": {"ok": {"type": "boolean"}},
+    "required": ["ok"],
+    "additionalProperties": False,
 }
+_PADDING = "one two three four " * 50
+# A refusal counts 6 against a request, a timeout 3, and any other fault 1.
+_STRIKES_TO_PROBE, _STRIKES_TO_LIGHTEN, _STRIKES_TO_FAIL = 3, 6, 12
+_TOO_MANY_TO_BLAME = 8
 
 
-@dataclass
+@dataclass(frozen=True)
 class Dialect:
-    """Starts with what most servers take, and learns from what this one refuses."""
+    """OpenAI's request format, less the fields that one server refuses."""
 
     model: str
-    refused: set[str] = field(default_factory=set)
-    thinking_tokens: int = 0
+    refused: frozenset[str] = frozenset()
 
-    def body(self, request: Request) -> dict[str, Any]:
+    def without(self, *fields: str) -> "Dialect":
+        """The same dialect, with these fields refused too."""
+        return replace(self, refused=self.refused.union(fields))
+
+    def body(self, request: Request) -> Body:
+        """The JSON to send. The user's own fields come last, and are never left out."""
         # Every server knows `max_tokens`, but OpenAI's reasoning models want the newer name.
-        limit = "max_completion_tokens" if "max_tokens" in self.refused else "max_tokens"
-        body: dict[str, Any] = {
-            "model": self.model,
-            **self._question(request),
-            "temperature": request.temperature,
-            limit: request.max_tokens + self.thinking_tokens,
-        }
+        limit = LIMITS["max_tokens" in self.refused]
+        body: Body = {"model": self.model, **self._question(request)}
+        body |= {"temperature": request.temperature, limit: request.max_tokens}
         if request.temperature:
             body["seed"] = request.sampling_seed
         if request.candidates:
-            body[limit] = 1
-            body["logprobs"] = _MOST_ALTERNATIVES if request.plain else True
+            body |= {limit: 1, "logprobs": _MOST_ALTERNATIVES if request.plain else True}
             body |= {} if request.plain else {"top_logprobs": _MOST_ALTERNATIVES}
         if request.schema:
             schema = {"name": request.schema["title"], "schema": request.schema, "strict": True}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return {name: value for name, value in body.items() if name not in self.refused}
+            body[SCHEMA] = {"type": "json_schema", "json_schema": schema}
+        if request.thinking is not None and not request.plain:
+            body["chat_template_kwargs"] = {"enable_thinking": request.thinking}
+            body |= {} if request.thinking else {"reasoning_effort": "none"}
+        body = {name: value for name, value in body.items() if name not in self.refused}
+        for name, value in (request.extra_body or {}).items():
+            both = name == "chat_template_kwargs" and isinstance(value, dict)
+            body[name] = body.get(name, {}) | value if both else value
+        return body
 
-    def _question(self, request: Request) -> dict[str, Any]:
+    def _question(self, request: Request) -> Body:
         if request.plain:
             return {"prompt": request.transcript, "stop": [NEXT_TURN]}
         if not request.prefill:
@@ -79,23 +85,259 @@ class Dialect:
         started = [*request.messages, {"role": "assistant", "content": request.prefill}]
         return {"messages": started, PREFILL: True, "add_generation_prompt": False}
 
-    def learn_from_refusal(self, body: dict[str, Any], complaint: str) -> bool:
-        """Stop sending the field that the complaint names. False if it names none."""
-        for name, pattern in _OPTIONAL_FIELDS.items():
-            if name in body and pattern.search(complaint):
-                self.refuse(name)
-                return True
-        return False
 
-    def refuse(self, name: str) -> None:
-        if name not in self.refused:
-            self.refused.add(name)
-            log.warning("%s refuses the field %s; going on without it.", self.model, name)
+@dataclass(eq=False)
+class _Trouble:
+    """One request's failures so far."""
 
-    def make_room_for_thinking(self) -> None:
-        if not self.thinking_tokens:
-            self.thinking_tokens = THINKING_TOKENS
-            log.warning("%s thinks first; allowing it %d more tokens.", self.model, THINKING_TOKENS)
+    since: float
+    strikes: int = 0
+    left_out: Sequence[str] = ()
+
+
+class Sender:
+    """Gets a request answered, and decides whether a row, a field or the server is at fault."""
+
+    def __init__(self, replicas: Sequence[Replica], dialect: Dialect, settings: Settings) -> None:
+        self.replicas, self.dialect = replicas, dialect
+        self._settings = settings
+        self._last_reply = 0.0
+        self._failing: set[_Trouble] = set()
+        """The requests that have failed since the last reply."""
+        self._probing = asyncio.Lock()
+        self._probed: dict[tuple[Replica, str], tuple[float, bool]] = {}
+        self._takes_schemas = False
+
+    async def send(self, request: Request) -> Reply:
+        """Raise RowError for the request's own fault, and another A3EError for the server's."""
+        replica, trouble = None, _Trouble(time.monotonic())
+        while True:
+            replica, dialect = await next_replica(self.replicas, avoid=replica), self.dialect
+            body = dialect.without(*trouble.left_out).body(request)
+            answer = await replica.ask(body, self._settings.timeout)
+            if isinstance(answer, Failure):
+                await self._blame(request, answer, replica, dialect, trouble)
+                continue
+            self._last_reply = time.monotonic()
+            self._failing.clear()
+            self._takes_schemas |= SCHEMA in body
+            if request.schema and SCHEMA in trouble.left_out:
+                await self._probe_schemas(request, replica)
+            return answer
+
+    async def _blame(
+        self, request: Request, failure: Failure, replica: Replica, sent: Dialect, trouble: _Trouble
+    ) -> None:
+        """Raise, or return to have the request sent again."""
+        if failure.is_out_of_credit:
+            raise refused_error(replica, failure)
+        self._failing.add(trouble)
+        strikes = trouble.strikes + (6 if failure.is_refusal else 3 if failure.timed_out else 1)
+        if failure.is_rate_limit or self._is_widespread(failure, trouble):
+            self._pause_if_hopeless(replica, failure, trouble)
+        elif strikes < _STRIKES_TO_PROBE:
+            trouble.strikes = strikes
+            self._pause_if_hopeless(replica, failure, trouble)
+        elif not await self._probe(request, replica, hurry=failure.timed_out):
+            self._pause_if_hopeless(replica, failure, trouble)
+        elif self.dialect == sent:
+            trouble.strikes = strikes
+            if strikes >= _STRIKES_TO_FAIL:
+                raise _row_error(failure)
+            if strikes >= _STRIKES_TO_LIGHTEN and not trouble.left_out:
+                trouble.left_out = LIMITS if failure.is_about_room else (SCHEMA,)
+
+    def _is_widespread(self, failure: Failure, trouble: _Trouble) -> bool:
+        """An overloaded server may answer a probe and nothing else."""
+        if failure.is_refusal or trouble.strikes < _STRIKES_TO_FAIL - 3:
+            return False
+        overloaded = failure.status in (503, 529) and self._last_reply <= trouble.since
+        return overloaded or len(self._failing) >= _TOO_MANY_TO_BLAME
+
+    def _pause_if_hopeless(self, replica: Replica, failure: Failure, trouble: _Trouble) -> None:
+        if time.monotonic() - max(trouble.since, self._last_reply) > self._settings.patience:
+            advice = " Raise --timeout or lower --concurrency." if failure.timed_out else ""
+            raise PausedError(f"{replica.url} has stopped answering ({failure}).{advice}")
+
+    async def _probe(self, request: Request, replica: Replica, *, hurry: bool) -> bool:
+        """Whether the replica answers a request like this one, once refused fields are left out."""
+        probe, asked = probe_for(request), time.monotonic()
+        seconds = min(self._settings.timeout, _PROBE_SECONDS) if hurry else self._settings.timeout
+        async with self._probing:
+            # Requests that fail together share one probe.
+            known = self._probed.get((replica, repr(probe)))
+            if not known or known[0] < asked:
+                answer = await (await next_replica([replica])).ask(
+                    self.dialect.body(probe), seconds
+                )
+                if isinstance(answer, Failure) and answer.is_refusal:
+                    answer = await self._find_refused_fields(probe, replica, seconds)
+                known = self._probed[replica, repr(probe)] = (
+                    time.monotonic(),
+                    isinstance(answer, Reply),
+                )
+        return known[1]
+
+    async def _find_refused_fields(
+        self, probe: Request, replica: Replica, seconds: float
+    ) -> Reply | Failure:
+        """Start from the barest request, and put the fields back one at a time."""
+        dialect = self.dialect.without(*LIMITS, *_OPTIONAL)
+        answer = await replica.ask(dialect.body(probe), seconds)
+        if isinstance(answer, Failure):
+            if answer.is_refusal or answer.is_out_of_credit:
+                raise _server_error(probe, replica, answer)
+            return answer
+        for name in (*LIMITS, *_OPTIONAL):
+            fuller = replace(dialect, refused=dialect.refused - ({name} - self.dialect.refused))
+            if fuller.body(probe) != dialect.body(probe):
+                tried = await replica.ask(fuller.body(probe), seconds)
+                if isinstance(tried, Failure):
+                    if not tried.is_refusal or tried.is_out_of_credit:
+                        return tried
+                    self._drop(name, tried)
+                    continue
+            dialect = fuller
+        return answer
+
+    async def _probe_schemas(self, request: Request, replica: Replica) -> None:
+        """One request did better without its schema. Give schemas up only if none is taken."""
+        probe = replace(probe_for(request), schema=_SIMPLEST_SCHEMA, max_tokens=request.max_tokens)
+        async with self._probing:
+            faults = 0
+            while not self._takes_schemas and SCHEMA not in self.dialect.refused:
+                answer = await replica.ask(self.dialect.body(probe), self._settings.timeout)
+                if isinstance(answer, Reply):
+                    self._takes_schemas = True
+                elif answer.is_rate_limit or not answer.status:
+                    return
+                elif answer.is_refusal or (faults := faults + 1) >= _STRIKES_TO_PROBE:
+                    self._drop(SCHEMA, answer)
+
+    def _drop(self, name: str, failure: Failure) -> None:
+        self.dialect = self.dialect.without(name)
+        log.warning("%s refuses %s (%s); going on without it.", self.dialect.model, name, failure)
+
+
+class ServerChat(ChatModel):
+    """A model behind replicas. It gives thinking room, and notices a prompt that was cut."""
+
+    def __init__(self, sender: Sender, identity: dict[str, Any], settings: Settings) -> None:
+        self.name, self.identity = identity["name"], identity
+        self._sender = sender
+        self._may_grow = settings.max_tokens is None
+        self._thinks = self._answers_in_reasoning = False
+        self._most_tokens_read = 0
+
+    async def complete(self, request: Request) -> Reply:
+        if request.candidates:
+            shares = await weigh(request, self._ask)
+            if PREFILL in self._sender.dialect.refused and not request.plain:
+                raise A3EError(NO_PROBABILITIES)
+            return Reply(text="", probabilities=shares)
+        room = self._may_grow and bool(self._thinks or request.thinking)
+        reply = await self._ask(with_room(request) if room else request)
+        # Where the template opens the tag, thinking that is cut off shows only as prose.
+        prose = request.schema and not reply.text.lstrip().startswith(("{", "`"))
+        if self._may_grow and not room and reply.cut_off and (reply.shows_thinking or prose):
+            self._note_thinking(reply)
+            reply = await self._ask(with_room(request))
+        self._note_thinking(reply)
+        await self._check_read_whole(request, reply)
+        return reply
+
+    async def check_unlisted(self, replica: HttpReplica) -> None:
+        """Lists leave out deployments, prefixes and suffixes, so a name is tried, not looked up."""
+        probe = probe_for(Request(messages=[{"role": "user"}], max_tokens=1))
+        wrong = f"{replica.url} does not serve {self.name!r}"
+        try:
+            served = (await self._sender.send(probe)).model
+        except PausedError:
+            raise
+        except A3EError as error:
+            raise A3EError(f"{wrong}. {replica.choices} {error}") from error
+        if served in replica.listed and served not in self.name and self.name not in served:
+            # A server of one model may answer to any name, and must not pass for another.
+            body = self._sender.dialect.body(probe) | {"model": "no-such-model"}
+            if isinstance(await replica.ask(body, _PROBE_SECONDS), Reply):
+                raise A3EError(f"{wrong}. {replica.choices}")
+
+    async def close(self) -> None:
+        for replica in self._sender.replicas:
+            await replica.close()
+
+    def observations(self) -> dict[str, Any]:
+        return {
+            "answered_as": sorted({r.answers_as or self.name for r in self._sender.replicas}),
+            "refused_fields": sorted(self._sender.dialect.refused),
+        }
+
+    async def _ask(self, request: Request) -> Reply:
+        reply = await self._sender.send(request)
+        # llama.cpp repeats the start that it was given, and so may a model that saw it as a cue.
+        return replace(reply, text=reply.text.removeprefix(request.prefill))
+
+    def _note_thinking(self, reply: Reply) -> None:
+        if reply.text == reply.reasoning and not self._answers_in_reasoning:
+            self._answers_in_reasoning = True
+            log.warning("%s puts its answers in the reasoning field; reading them.", self.name)
+        if reply.shows_thinking and self._may_grow and not self._thinks:
+            self._thinks = True
+            log.warning("%s thinks first; allowing it %d more tokens.", self.name, THINKING_TOKENS)
+
+    async def _check_read_whole(self, request: Request, reply: Reply) -> None:
+        """A count of tokens that is low, or as round as a context, must grow with the prompt."""
+        read = reply.prompt_tokens or 0
+        if read < SMALLEST_CONTEXT or not isinstance(request.messages[0]["content"], str):
+            return
+        sizes = (read, read + request.max_tokens)
+        is_round = any((size + 8) % 512 <= 16 or not size % 500 for size in sizes)
+        if read < request.words or (is_round and read >= self._most_tokens_read):
+            first, *rest = request.messages
+            longer = [first | {"content": _PADDING + first["content"]}, *rest]
+            try:
+                padded = await self._ask(replace(request, messages=longer, schema=None))
+            except RowError:
+                return  # This server refuses what it cannot read.
+            if abs((padded.prompt_tokens or 0) - read) < 50:
+                raise shortened_error(request, reply)
+        self._most_tokens_read = max(self._most_tokens_read, read)
+
+
+def probe_for(request: Request) -> Request:
+    """A request with the same roles and fields, but no story and no schema."""
+    roles = ("system", "user") if request.messages[0]["role"] == "system" else ("user",)
+    return replace(
+        request,
+        messages=[{"role": role, "content": "Say OK."} for role in roles],
+        max_tokens=16,  # The least that some gateways take.
+        schema=None,
+        sample=0,
+        attempt=0,
+        prefill=request.prefill and "O",
+        candidates=request.candidates and ("K",),
+    )
+
+
+def with_room(request: Request) -> Request:
+    """The request, with room for a model to think before it answers."""
+    return replace(request, max_tokens=request.max_tokens + THINKING_TOKENS)
+
+
+def _row_error(failure: Failure) -> RowError:
+    if failure.is_too_long:
+        return RowError(f"the prompt is too long for the model ({failure})")
+    return RowError(f"the server answers other requests, but not this one ({failure})")
+
+
+def _server_error(probe: Request, replica: Replica, failure: Failure) -> A3EError:
+    error = refused_error(replica, failure)
+    if failure.status in (400, 422) and type(error) is A3EError:
+        if probe.candidates:
+            return A3EError(f"{error} It must give token probabilities, as vLLM and llama.cpp do.")
+        if probe.extra_body:
+            return A3EError(f"{error} Check --extra-body.")
+    return error
 
 
 def _ending_with(messages: list[Message], cue: str) -> list[Message]:
@@ -104,125 +346,3 @@ def _ending_with(messages: list[Message], cue: str) -> list[Message]:
     content, line = last["content"], f"\n{cue}"
     ending = line if isinstance(content, str) else [{"type": "text", "text": line}]
     return [*earlier, last | {"content": content + ending}]
-
-
-class Endpoint(ChatModel):
-    def __init__(self, pool: ReplicaPool, http: aiohttp.ClientSession, settings: Settings) -> None:
-        self.identity = pool.identity
-        self.name = self.identity["name"]
-        self._pool = pool
-        self._http = http
-        self._dialect = Dialect(self.name)
-        self._may_grow = settings.max_tokens is None
-        self._answered_as: set[str] = set()
-
-    @classmethod
-    async def connect(
-        cls,
-        urls: Sequence[str],
-        name: str | None,
-        key: str | None,
-        key_name: str,
-        settings: Settings,
-    ) -> Self:
-        key = (key or "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise A3EError(f"{key_name} holds characters that no key has.")
-        http = aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {key}"} if key else None,
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
-        try:
-            pool = ReplicaPool([Replica(url, http, key, key_name) for url in urls], settings)
-            await pool.identify(name)
-        except BaseException:
-            await http.close()
-            raise
-        return cls(pool, http, settings)
-
-    async def complete(self, request: Request) -> Reply:
-        if request.candidates:
-            return await self._weigh(request)
-        had_room = self._dialect.thinking_tokens
-        reply = await self._complete(request)
-        if reply.shows_thinking and not had_room and self._may_grow:
-            self._dialect.make_room_for_thinking()
-            if reply.cut_off:
-                return await self._complete(request)
-        return reply
-
-    async def close(self) -> None:
-        await self._http.close()
-
-    def observations(self) -> dict[str, Any]:
-        return {
-            "answered_as": sorted(self._answered_as),
-            "refused_fields": sorted(self._dialect.refused),
-        }
-
-    async def _complete(self, request: Request) -> Reply:
-        while True:
-            body = self._dialect.body(request)
-            response = await self._post(body)
-            if response.reply or not self._dialect.learn_from_refusal(body, response.text):
-                break
-        reply = response.reply or await self._ask_with_less(body, response)
-        self._answered_as.add(str(reply.model or self.name))
-        # llama.cpp repeats the start that it was given, and so may a model that saw it as a cue.
-        return replace(reply, text=reply.text.removeprefix(request.prefill))
-
-    async def _weigh(self, request: Request, reach: float = 1.0) -> Reply:
-        """Follow each likely token that starts a candidate. Rare paths count as nothing."""
-        totals = dict.fromkeys(request.candidates, 0.0)
-        for token, share in (await self._first_tokens(request)).items():
-            if token in totals:
-                totals[token] += share
-            begun = [whole for whole in totals if whole != token and whole.startswith(token)]
-            if begun and token.strip() and reach * share >= _NEGLIGIBLE:
-                rests = tuple(whole.removeprefix(token) for whole in begun)
-                further = replace(request, prefill=request.prefill + token, candidates=rests)
-                shares = (await self._weigh(further, reach * share)).probabilities or []
-                for whole, rest in zip(begun, shares, strict=True):
-                    totals[whole] += share * rest
-        return Reply(text="", probabilities=[totals[whole] for whole in request.candidates])
-
-    async def _first_tokens(self, request: Request) -> dict[str, float]:
-        reply = await self._complete(request)
-        may_split = any(not whole.lstrip()[:1].isascii() for whole in request.candidates)
-        tokens = reply.first_tokens or {}
-        split = sum(share for token, share in tokens.items() if not token or "\ufffd" in token)
-        if may_split and (split > 10 * _NEGLIGIBLE or not (tokens or reply.text.strip(" \ufffd"))):
-            raise RowError(_SPLIT_CHARACTER)
-        if not tokens or (PREFILL in self._dialect.refused and not request.plain):
-            raise A3EError(
-                f"The server gives no token probabilities for a started answer of {self.name}. "
-                "Use vLLM or llama.cpp, or run the model in this process."
-            )
-        return tokens
-
-    async def _ask_with_less(self, body: dict[str, Any], refusal: Response) -> Reply:
-        """Try once without what a server may refuse unnamed, and otherwise fail the row."""
-        if refusal.status in (404, 405) or refusal.status < 400:
-            kind = "completions" if "prompt" in body else "chat"
-            raise A3EError(
-                f"The server has no {kind} endpoint for {self.name} ({refusal}). "
-                "Check --base-url and --model."
-            )
-        too_long = refusal.status == 413 or bool(TOO_LONG.search(refusal.text))
-        # Some servers count the room reserved for the reply against the context.
-        doubtful = {"max_tokens", "max_completion_tokens"} if too_long else {"response_format"}
-        if doubtful & body.keys():
-            response = await self._post({k: v for k, v in body.items() if k not in doubtful})
-            if response.reply:
-                if not too_long:
-                    self._dialect.refuse("response_format")
-                return response.reply
-        problem = "the prompt is too long for the model" if too_long else "the server refused it"
-        raise RowError(f"{problem} ({refusal})")
-
-    async def _post(self, body: dict[str, Any]) -> Response:
-        plain = "prompt" in body
-        path = "/completions" if plain else "/chat/completions"
-        probe = replace(_PROBE, plain=plain)
-        return await self._pool.post(path, body, lambda: self._dialect.body(probe))

@@ -1,91 +1,74 @@
-"""One server address: its HTTP, the model it serves, and when to leave it alone."""
+"""The addresses of one model: HTTP to each, what each serves, and which to ask next.
+
+This speaks HTTP itself because ChatOpenAI spends several times as much CPU on a call.
+"""
 
 import asyncio
 import json
 import logging
+import re
 import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
-from a3e.errors import A3EError, PausedError, RowError, UnreachableError
-from a3e.settings import Settings
+from a3e.errors import A3EError, PausedError, UnreachableError
+from a3e.settings import check_addresses
 
-from ..chat import Reply, read_completion
+from ..chat import Reply
+from .errors import Failure, read_response
 
-CONNECT_SECONDS = 5
-_LISTING_SECONDS = 10
+log = logging.getLogger("a3e")
+
+Body = dict[str, Any]
+
+OPENAI_URL = "https://api.openai.com/v1"
+_CONNECT_SECONDS, _LISTING_SECONDS = 5, 10
+_FIRST_WAIT, _LONGEST_WAIT, _LONGEST_RETRY_AFTER = 0.05, 10.0, 900
+_LISTING_BYTES, _REPLY_BYTES, _BYTES_A_TOKEN = 2**24, 2**20, 32
 _SHORTEST_SECRET = 6
-_FIRST_WAIT, _LONGEST_WAIT = 0.05, 10.0
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
-class Response(NamedTuple):
-    status: int
-    """0 where no answer came."""
-    text: str
-    retry_after: float | None = None
-    timed_out: bool = False
-    reply: Reply | None = None
+class Replica(ABC):
+    """One way to reach the model, which is left alone for a while after a fault."""
 
-    @property
-    def is_passing_fault(self) -> bool:
-        return self.status in (0, 408, 409, 429) or self.status >= 500
-
-    def __str__(self) -> str:
-        detail = " ".join(self.text.split())[:300]
-        return f"HTTP {self.status}: {detail}" if self.status else detail
-
-
-class Replica:
-    def __init__(self, url: str, http: aiohttp.ClientSession, key: str | None, key_name: str):
-        self.url = _checked(url, key_name)
+    def __init__(self, url: str, key: str | None, key_name: str) -> None:
+        self.url, self.key, self.key_name = url, key, key_name
         self.in_flight = 0
         self.resting_until = 0.0
-        self.identity: dict[str, Any] | None = None
+        self.answers_as: str | None = None
         self._rests = 0
-        self._http = http
-        self._key, self._key_name = key, key_name
-        self._proxy = _proxy_for(self.url)
 
-    async def send(self, path: str, body: object, seconds: float) -> Response:
-        """POST the body, or GET if there is none. A refused key raises; other faults return."""
+    async def ask(self, body: Body, seconds: float) -> Reply | Failure:
+        """Send one request, once. Raise only where the model has become another."""
         self.in_flight += 1
         try:
-            response = await self._exchange(path, body, seconds)
-        except aiohttp.ClientError as error:
-            response = Response(0, str(error) or type(error).__name__)
-        except TimeoutError:
-            response = Response(0, f"no answer within {seconds:g} s", timed_out=True)
+            answer = await self._send(body, seconds)
         finally:
             self.in_flight -= 1
-        # A placeholder such as `x` is no secret, and masking it would garble the message.
-        if self._key and len(self._key) >= _SHORTEST_SECRET and response.status != 200:
-            response = response._replace(text=response.text.replace(self._key, "[key]"))
-        if response.status in (401, 403):
-            # Some servers echo a part of the key in their message, so it is left out.
-            problem = "refused the key in" if self._key else "needs a key; set"
-            raise A3EError(f"{self.url} {problem} {self._key_name} (HTTP {response.status}).")
-        return response
+        if isinstance(answer, Reply):
+            self._rests = 0
+            self.answers_as = self.answers_as or answer.model
+            if answer.model and answer.model != self.answers_as:
+                raise _changed(self.url, self.answers_as, answer.model)
+        elif not answer.is_refusal:
+            self._rest(answer.retry_after)
+        return answer
 
-    async def _exchange(self, path: str, body: object, seconds: float) -> Response:
-        async with self._http.request(
-            "POST" if body else "GET",
-            self.url + path,
-            json=body,
-            proxy=self._proxy,
-            timeout=aiohttp.ClientTimeout(seconds, sock_connect=CONNECT_SECONDS),
-            # A redirect would carry the stories to an address that the user never named.
-            allow_redirects=False,
-        ) as answer:
-            text = await answer.text("utf-8", errors="replace")
-            return Response(answer.status, text, _seconds(answer.headers.get("Retry-After")))
+    @abstractmethod
+    async def close(self) -> None:
+        """Release connections and threads."""
 
-    def rest(self, retry_after: float | None) -> None:
+    @abstractmethod
+    async def _send(self, body: Body, seconds: float) -> Reply | Failure: ...
+
+    def _rest(self, retry_after: float | None) -> None:
         """Hold back every request. Faults that arrive during a rest do not lengthen the next."""
         now = time.monotonic()
         if now >= self.resting_until:
@@ -93,45 +76,203 @@ class Replica:
             self._rests += 1
         self.resting_until = max(self.resting_until, now + (retry_after or 0))
 
-    def recover(self) -> None:
-        self._rests = 0
 
-    async def identify(self, name: str | None) -> dict[str, Any]:
-        """Find the named model, or the only one, in the server's list."""
-        served = await self._list_models()
-        if served is None:
-            if not name:
-                raise A3EError(
-                    f"{self.url} does not list its models. Check that --base-url is the address of "
-                    "an OpenAI-compatible API (it usually ends in /v1), or add --model."
-                )
-            # Without a list, only the address tells this model from another of the same name.
-            return {"name": name, "address": self.url}
-        fitting = [model for model in served if not name or model["id"] in (name, f"{name}:latest")]
-        if len(fitting) != 1:
-            problem = f"does not serve {name!r}" if name else f"serves {len(served)} models"
-            names = ", ".join(sorted(model["id"] for model in served)[:40]) or "none"
-            raise A3EError(f"{self.url} {problem}. Set --model to one of: {names}.")
-        return _identity(fitting[0])
-
-    async def _list_models(self) -> list[dict[str, Any]] | None:
-        for prefix in ("", "/v1") if not self.url.endswith("/v1") else ("",):
-            response = await self.send(f"{prefix}/models", None, _LISTING_SECONDS)
-            if response.is_passing_fault:
-                raise UnreachableError(
-                    f"Cannot reach {self.url} ({response}). Check --base-url, and that the server "
-                    "is running and has finished loading."
-                )
-            with suppress(ValueError, LookupError, TypeError):
-                served = [model for model in json.loads(response.text)["data"] if model["id"]]
-                self.url += prefix
-                return served
-        return None
+async def next_replica(replicas: Sequence[Replica], avoid: Replica | None = None) -> Replica:
+    """Wait until a replica is not resting, and return the least busy one."""
+    while True:
+        now = time.monotonic()
+        if ready := [replica for replica in replicas if replica.resting_until <= now]:
+            return min(ready, key=lambda replica: (replica is avoid, replica.in_flight))
+        wait = min(replica.resting_until for replica in replicas) - now
+        if wait > _LONGEST_RETRY_AFTER:
+            raise PausedError(f"The server asks for a wait of {wait / 60:.0f} minutes.")
+        await asyncio.sleep(wait)
 
 
-def _identity(model: dict[str, Any]) -> dict[str, Any]:
+class HttpReplica(Replica):
+    """An OpenAI-compatible server at one address."""
+
+    def __init__(self, url: str, key: str | None, key_name: str) -> None:
+        super().__init__(_checked(url), key, key_name)
+        self.listed: list[str] = []
+        """The names in the server's list of models, if it has one."""
+        self.expected: dict[str, Any] = {}
+        """What the server has to say of its model when it comes back after a fault."""
+        self._may_have_changed = True
+        self._proxy = _proxy_for(self.url)
+        self._http: aiohttp.ClientSession | None = None
+
+    async def describe(self, name: str | None) -> dict[str, Any]:
+        """What the server's list says of the named model, or of its only one."""
+        served = await self._list_models(name)
+        self.listed = sorted(model["id"] for model in served)
+        self._may_have_changed = False
+        fitting = [m for m in served if not name or m["id"] in (name, f"{name}:latest")]
+        if len({model["id"] for model in fitting}) == 1:
+            return _description(fitting[0])
+        if name:
+            return {"name": name}
+        if served:
+            raise A3EError(f"{self.url} serves {len(served)} models. {self.choices}")
+        raise A3EError(
+            f"{self.url} does not list its models. Check that --base-url is the address of "
+            "an OpenAI-compatible API (it usually ends in /v1), or add --model."
+        )
+
+    @property
+    def choices(self) -> str:
+        """The advice for a user who named no model, or a wrong one."""
+        return f"Set --model to one of: {', '.join(self.listed[:40])}."
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.close()
+
+    async def _send(self, body: Body, seconds: float) -> Reply | Failure:
+        try:
+            if self._may_have_changed:
+                await self._check_model()
+        except UnreachableError as error:
+            return Failure(0, str(error))
+        room = body.get("max_tokens") or body.get("max_completion_tokens") or 0
+        path = "/completions" if "prompt" in body else "/chat/completions"
+        text = await self._exchange(path, body, seconds, _REPLY_BYTES + _BYTES_A_TOKEN * room)
+        try:
+            answer = Reply.from_completion(json.loads(text)) if isinstance(text, str) else text
+        except (ValueError, RecursionError):
+            answer = read_response(200, text)
+        if isinstance(answer, Failure) and answer.status in (0, 404, 502, 503, 504):
+            self._may_have_changed = True
+        return answer
+
+    async def _check_model(self) -> None:
+        found = await self.describe(self.expected["name"])
+        # A date of pulling counts only once this host has given one.
+        compared = (found.keys() - {"pulled"}) | self.expected.keys()
+        if self.listed and any(found.get(key) != self.expected.get(key) for key in compared):
+            self._may_have_changed = True
+            raise _changed(self.url, self.expected, found)
+
+    async def _list_models(self, name: str | None) -> list[dict[str, Any]]:
+        for prefix in ("",) if self.url.endswith("/v1") else ("", "/v1"):
+            text = await self._exchange(f"{prefix}/models", None, _LISTING_SECONDS, _LISTING_BYTES)
+            if isinstance(text, str):
+                with suppress(ValueError, LookupError, TypeError, RecursionError):
+                    served = [m for m in json.loads(text)["data"] if isinstance(m["id"], str)]
+                    self.url += prefix
+                    return served
+            elif isinstance(text, Failure):
+                self._check_listing(text, name)
+        return []
+
+    def _check_listing(self, failure: Failure, name: str | None) -> None:
+        # Some services keep their list from a key that is good for chat.
+        if failure.status == 407 or (failure.status in (401, 403) and not name):
+            raise refused_error(self, failure)
+        if not failure.is_refusal and failure.status != 501:
+            raise UnreachableError(
+                f"Cannot reach {self.url} ({failure}). Check --base-url, and that the server "
+                "is running and has finished loading."
+            )
+
+    async def _exchange(
+        self, path: str, body: Body | None, seconds: float, most_bytes: int
+    ) -> str | Reply | Failure:
+        """POST the body, or GET if there is none. Only an answer with status 200 stays text."""
+        try:
+            async with self._session().request(
+                "POST" if body else "GET",
+                self.url + path,
+                json=body,
+                proxy=self._proxy,
+                timeout=aiohttp.ClientTimeout(seconds, sock_connect=_CONNECT_SECONDS),
+                # A redirect would carry the stories to an address that the user never named.
+                allow_redirects=False,
+            ) as response:
+                content = bytearray()
+                while chunk := await response.content.readany():
+                    content += chunk
+                    if len(content) > most_bytes:
+                        return Failure(400, f"its answer runs past {most_bytes / 1e6:.0f} MB")
+        except aiohttp.ClientHttpProxyError as error:
+            return Failure(error.status, f"the proxy says {error.message}", status_was_sent=True)
+        except aiohttp.ClientError as error:
+            return Failure(0, without_key(str(error) or repr(error), self.key, in_error=True))
+        except TimeoutError:
+            return Failure(0, f"no answer within {seconds:g} s", timed_out=True)
+        ok = response.status == 200
+        text = without_key(content.decode(errors="replace"), self.key, in_error=not ok)
+        wait = response.headers.get("Retry-After")
+        return text if ok else read_response(response.status, text, wait)
+
+    def _session(self) -> aiohttp.ClientSession:
+        self._http = self._http or aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {self.key}"} if self.key else None,
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        return self._http
+
+
+async def identify(replicas: Sequence[HttpReplica], name: str | None) -> dict[str, Any]:
+    """The identity of the one model that all serve. A replica that is down is checked later."""
+    found = await asyncio.gather(*(r.describe(name) for r in replicas), return_exceptions=True)
+    described = [each for each in found if isinstance(each, dict)]
+    for each in found:
+        if isinstance(each, BaseException) and not (described and type(each) is UnreachableError):
+            raise each
+    model = _anywhere(described[0])
+    for replica, each in zip(replicas, found, strict=True):
+        if not isinstance(each, dict):
+            log.warning("%s Going on with the other addresses.", each)
+        elif _anywhere(each) != model:
+            raise A3EError(f"{replica.url} serves {_anywhere(each)}, but this run uses {model}.")
+        replica.expected = each if isinstance(each, dict) else model
+    addresses = sorted({replica.url for replica in replicas})
+    # Any two servers may share a name, a path or a size. Only these mean one model everywhere.
+    if addresses == [OPENAI_URL] or _HUB_ID.fullmatch(str(model.get("root"))):
+        return model
+    return (described[0] if len(addresses) == 1 else model) | {"address": " ".join(addresses)}
+
+
+def refused_error(replica: Replica, failure: Failure) -> A3EError:
+    """What to tell the user of a server that refuses even a request with no story in it."""
+    if failure.is_out_of_credit or failure.mentions_credit:
+        return PausedError(f"The account at {replica.url} is out of credit ({failure}).")
+    if failure.status in (401, 403):
+        problem = "refused the key in" if replica.key else "needs a key; set"
+        return A3EError(f"{replica.url} {problem} {replica.key_name} ({failure}).")
+    if failure.status in (404, 405) or failure.status < 400:
+        return A3EError(
+            f"{replica.url} has no chat endpoint for this model ({failure}). "
+            "Check --base-url and --model."
+        )
+    return A3EError(f"{replica.url} refuses every request ({failure}).")
+
+
+def without_key(text: str, key: str | None, *, in_error: bool) -> str:
+    """Mask the key wherever a server echoes it, and in an error also parts of it and passwords."""
+    if in_error:
+        text = re.sub(r"//[^\s\"]*@", "//", text)
+    if not key or len(key) < _SHORTEST_SECRET:
+        return text
+    text = text.replace(key.replace("/", "\\/"), key).replace(f"Bearer {key}", "Bearer [key]")
+    if in_error:
+        return re.sub(rf"{re.escape(key)}|{re.escape(key[:8])}[\w*.-]*", "[key]", text)
+    # A placeholder such as `unused` is no secret, and may be a word of a story.
+    return text if key.isalpha() and len(key) < 16 else text.replace(key, "[key]")
+
+
+def _changed(url: str, before: object, now: object) -> A3EError:
+    return A3EError(
+        f"{url} now serves {now}, but this run uses {before}. Bring that model back and resume, "
+        "or repeat the command with --fresh to use the new one."
+    )
+
+
+def _description(model: dict[str, Any]) -> dict[str, Any]:
     """Beside the name: vLLM's path to the weights, llama.cpp's sizes, Ollama's date of pulling."""
-    meta = model.get("meta") or {}
+    meta = model["meta"] if isinstance(model.get("meta"), dict) else {}
     details = {
         "root": model.get("root"),
         "parameters": meta.get("n_params"),
@@ -141,14 +282,17 @@ def _identity(model: dict[str, Any]) -> dict[str, Any]:
     return {"name": model["id"]} | {name: value for name, value in details.items() if value}
 
 
-def _checked(url: str, key_name: str) -> str:
+def _anywhere(description: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in description.items() if name != "pulled"}
+
+
+def _checked(url: str) -> str:
+    check_addresses(url)  # One from the environment has not been through Settings.
     try:
         parts = urlsplit(url.strip())
         is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         is_address = False
-    if "@" in url or "?" in url:
-        raise A3EError(f"--base-url must hold no password or query. Put the key in {key_name}.")
     if not is_address:
         raise A3EError(f"{url!r} is not an address such as http://127.0.0.1:8000/v1.")
     return url.strip().rstrip("/").removesuffix("/chat/completions")
@@ -160,117 +304,3 @@ def _proxy_for(url: str) -> str | None:
     if parts.hostname in ("localhost", "127.0.0.1", "::1") or proxy_bypass(parts.netloc):
         return None
     return getproxies().get(parts.scheme)
-
-
-def _seconds(retry_after: str | None) -> float | None:
-    if retry_after:
-        with suppress(ValueError):
-            return float(retry_after)
-        with suppress(ValueError):
-            return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    return None
-
-
-log = logging.getLogger("a3e")
-
-_FAULTS_BEFORE_PROBING = 4
-_STRIKES, _STRIKES_FOR_TIMEOUT = 8, 2
-_PROBE_SECONDS = 30
-_LONGEST_RETRY_AFTER = 900
-
-
-class ReplicaPool:
-    def __init__(self, replicas: list[Replica], settings: Settings) -> None:
-        self.replicas = replicas
-        self.identity: dict[str, Any] = {}
-        self._settings = settings
-        self._last_answer = 0.0
-
-    async def identify(self, name: str | None) -> None:
-        """Learn which model is served. A replica that is down is checked when it comes back."""
-        found = await asyncio.gather(
-            *(self._identify(replica, name) for replica in self.replicas), return_exceptions=True
-        )
-        errors = [error for error in found if error is not None]
-        for error in errors:
-            if not self.identity or not isinstance(error, UnreachableError):
-                raise error
-        for error in errors:
-            log.warning("%s Going on with the other addresses.", error)
-
-    async def post(self, path: str, body: dict[str, Any], probe: Callable[[], object]) -> Response:
-        """A completion or a refusal. `probe` makes a tiny request that any working server takes."""
-        faults = strikes = 0
-        failing_since = 0.0
-        while True:
-            replica = await self._next_replica()
-            response = await self._try(replica, path, body, self._settings.timeout)
-            if not response.is_passing_fault:
-                return response
-            faults += 1
-            silence = self._settings.timeout if response.timed_out else 0
-            failing_since = failing_since or time.monotonic() - silence
-            if response.status != 429 and (response.timed_out or faults >= _FAULTS_BEFORE_PROBING):
-                if await self._answers(replica, path, probe()):
-                    strikes += _STRIKES_FOR_TIMEOUT if response.timed_out else 1
-                if strikes >= _STRIKES:
-                    raise RowError(
-                        f"the server answers other requests but not this one: {response}"
-                    )
-            self._pause_if_hopeless(replica, response, failing_since)
-
-    async def _next_replica(self) -> Replica:
-        while True:
-            now = time.monotonic()
-            if ready := [replica for replica in self.replicas if replica.resting_until <= now]:
-                return min(ready, key=lambda replica: replica.in_flight)
-            wait = min(replica.resting_until for replica in self.replicas) - now
-            if wait > _LONGEST_RETRY_AFTER:
-                raise PausedError(f"The server asks for a wait of {wait / 60:.0f} minutes.")
-            await asyncio.sleep(wait)
-
-    async def _try(self, replica: Replica, path: str, body: object, seconds: float) -> Response:
-        try:
-            if replica.identity is None:
-                await self._identify(replica, self.identity["name"])
-            response = _with_reply(await replica.send(path, body, seconds))
-        except UnreachableError as error:
-            response = Response(0, str(error))
-        if response.is_passing_fault:
-            replica.rest(response.retry_after)
-            if response.status == 0:
-                # What comes back at this address may be another model.
-                replica.identity = None
-        else:
-            replica.recover()
-            self._last_answer = time.monotonic()
-        return response
-
-    async def _answers(self, replica: Replica, path: str, probe: object) -> bool:
-        await asyncio.sleep(min(replica.resting_until - time.monotonic(), _LONGEST_RETRY_AFTER))
-        seconds = min(self._settings.timeout, _PROBE_SECONDS)
-        return not (await self._try(replica, path, probe, seconds)).is_passing_fault
-
-    def _pause_if_hopeless(self, replica: Replica, response: Response, since: float) -> None:
-        if "insufficient_quota" in response.text:
-            raise PausedError(f"The account at {replica.url} is out of credit.")
-        if time.monotonic() - max(since, self._last_answer) > self._settings.patience:
-            advice = " Raise --timeout or lower --concurrency." if response.timed_out else ""
-            raise PausedError(f"{replica.url} has stopped answering ({response}).{advice}")
-
-    async def _identify(self, replica: Replica, name: str | None) -> None:
-        identity = await replica.identify(name)
-        self.identity = self.identity or identity
-        if identity != self.identity:
-            raise A3EError(f"{replica.url} serves {identity}, but this run uses {self.identity}.")
-        replica.identity = identity
-
-
-def _with_reply(response: Response) -> Response:
-    if response.status != 200:
-        return response
-    try:
-        return response._replace(reply=read_completion(json.loads(response.text)))
-    except ValueError:
-        # A gateway's error page can come with status 200.
-        return Response(502, "the answer is not a chat completion")

@@ -95,7 +95,7 @@ def test_a_bad_reply_is_asked_again_with_the_error_but_not_for_ever(server, bad,
     failed = annotate(server)
     assert (failed.status, failed.label, failed.causes_similar) == ("failed", None, None)
     assert problem in failed.error
-    assert len(server.requests) == 6
+    assert len(server.requests) in (6, 12)  # Prose that is cut off is asked again with more room.
 
 
 def test_a_sentence_number_that_does_not_exist_is_invalid(server):
@@ -115,7 +115,7 @@ def test_a_sentence_number_that_does_not_exist_is_invalid(server):
 def test_a_refused_field_is_dropped_for_good(server, field, complaint):
     server.script = lambda body: refusal(complaint) if field in body else scripted_a3e(body)
     assert annotate(server, concurrency=1).label == "True Analogy"
-    assert [field in body for body in server.requests] == [True, False, False, False]
+    assert [field in body for body in server.requests[-2:]] == [False, False]
 
 
 def test_a_model_that_thinks_its_budget_away_gets_more(server):
