@@ -19,6 +19,7 @@ from .linear import Dense, Hardware, Linear, feed_forward
 LONGEST = 1280
 """The most tokens that the network reads at once."""
 
+_LARGEST_SCORE = 100
 _PROJECTIONS = {
     "qkv": [f"attention.self.{part}_proj" for part in ("query", "key", "value")],
     "attended": ["attention.output.dense"],
@@ -48,7 +49,7 @@ class Deberta:
         self.embeddings = self._stored["embeddings.word_embeddings.weight"]
         self._norms = {n: hardware.place(w) for n, w in self._stored.items() if "LayerNorm" in n}
         self._heads = self.config["num_attention_heads"]
-        self._scale = 1 / math.sqrt(3 * self.config["hidden_size"] / self._heads)
+        self._scale = math.log2(math.e) / math.sqrt(3 * self.config["hidden_size"] / self._heads)
         layers = range(self.config["num_hidden_layers"])
         self._positions = list(map(self._project_positions, layers))
         self._linears = list(map(self._layer_linears, layers))
@@ -59,7 +60,7 @@ class Deberta:
         # Few different shapes mean few kernels to compile.
         rows += [[0] * filler] if (filler := -sum(map(len, rows)) % 32) else []
         runs = [torch.tensor(list(run)) for _, run in groupby(rows, len)]
-        masks = [self.hardware.place((run < 0) * -1e4)[:, None, :] for run in runs]
+        masks = [self.hardware.place(run >= 0)[..., None] for run in runs]
         ids = torch.cat([run.flatten() for run in runs]).clamp(min=0)
         states = self._norm(self.hardware.place(self.embeddings[ids]), "embeddings")
         for layer in range(len(self._positions)):
@@ -98,17 +99,14 @@ class Deberta:
         states = self._norm(states + attended(torch.cat(mixed)), f"{name}.attention.output")
         return self._norm(states + transform(states), f"{name}.output")
 
-    def _attend(self, qkv: Tensor, mask: Tensor, layer: int) -> Tensor:
-        """Attention within each of some texts of the same padded length."""
-        by_head = qkv.view(len(mask), mask.shape[-1], 3, self._heads, -1).permute(2, 3, 0, 1, 4)
-        query, key, value = by_head.contiguous()
-        position_keys, position_queries = self._positions[layer]
-        scores = (query * self._scale) @ key.mT
-        scores += _by_distance(key, position_queries).mT.contiguous()
-        scores += _by_distance(query, position_keys)
-        scores += mask
-        mixed: Tensor = scores.softmax(-1) @ value
-        return mixed.permute(1, 2, 0, 3).reshape(len(qkv), -1)
+    def _attend(self, qkv: Tensor, real: Tensor, layer: int) -> Tensor:
+        """Attention within each of some texts of one padded length. `real` is 0 for padding."""
+        by_head = qkv.view(*real.shape[:2], 3, self._heads, -1).permute(2, 3, 0, 1, 4).contiguous()
+        # A few heads at a time, so that a long text's scores stay in the processor's cache.
+        at_once = self._heads if self.hardware.device != "cpu" or real.shape[1] < 200 else 3
+        parts = (each.split(at_once) for each in (*by_head, *self._positions[layer]))
+        mixed = [_mix(real, self._scale, *part) for part in zip(*parts, strict=True)]
+        return torch.cat([each.permute(1, 2, 0, 3) for each in mixed], 2).view(len(qkv), -1)
 
     def _norm(self, states: Tensor, name: str) -> Tensor:
         scale, shift = (self._norms[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
@@ -128,6 +126,20 @@ class Deberta:
             rows = rows.clamp(0, 2 * middle - 1).to(table.device)
             projected.append((by_head * self._scale).transpose(0, 1).index_select(1, rows))
         return projected
+
+
+def _mix(real: Tensor, scale: float, *parts: Tensor) -> Tensor:
+    """Values weighted by a softmax of the scores, which are in powers of two.
+
+    Dividing the weighted values, rather than the weights, saves most of a softmax's time.
+    """
+    query, key, value, position_keys, position_queries = parts
+    scores = _by_distance(key, position_queries).mT.contiguous()
+    scores += _by_distance(query, position_keys)
+    flat = scores.flatten(0, 1).baddbmm_(query.flatten(0, 1), key.flatten(0, 1).mT, alpha=scale)
+    weights = flat.clamp_(-_LARGEST_SCORE, _LARGEST_SCORE).exp2_().view_as(scores)
+    mixed: Tensor = weights @ (value * real) / (weights @ real)
+    return mixed
 
 
 def _buckets(exact: int, farthest: int) -> Tensor:
