@@ -13,14 +13,12 @@ from sklearn.metrics import roc_auc_score
 from a3e.jsontext import digest
 from a3e.models.embedded.cross_encoder import Stories
 from a3e.models.embedded.judgement import Judgement
+from a3e.nodes.filtering import RULED_OUT
 from a3e.schema import Label
 
 from .corpus import Group, Story
 from .public import Row
 from .sampling import Example, Truth, example
-
-RULED_OUT = 0.02
-"""The score below which `filter` and `--cascade` reject a pair unseen."""
 
 Ask = Callable[[list[Stories]], list[Judgement]]
 TestSet = list[tuple[str, Example]]

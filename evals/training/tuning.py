@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -83,7 +83,7 @@ class Tuner:
     def step(self, draw: Callable[[], Contrast], rate: float, random: Random) -> dict[str, float]:
         """Learn from a step's worth of contrasts. Returns the tokens read and the mean losses."""
         contrasts, tokens = [], list[cross_encoder.Tokens]()
-        while (count := sum(each.edges[-1] for each in tokens)) < _TOKENS_PER_STEP:
+        while (size := sum(each.edges[-1] for each in tokens)) < _TOKENS_PER_STEP:
             contrasts.append(contrast := draw())
             backwards = random.random() < 0.5
             tokens += [self.encoder.tokenize(each.stories, backwards) for each in contrast]
@@ -97,7 +97,7 @@ class Tuner:
         torch.autograd.backward(sum(WEIGHTS[name] * each / 16 for name, each in sums.items()))  # type: ignore[arg-type]
         self._update(rate)
         means = {name: each.item() / len(losses[name]) for name, each in sums.items()}
-        return means | {"tokens": count}
+        return means | {"tokens": size}
 
     def _update(self, rate: float) -> None:
         for group, peak in self._groups:
@@ -127,7 +127,7 @@ def tune(
     with tqdm(
         desc=progress_file.stem, total=tokens, initial=state["tokens"], mininterval=30
     ) as bar:
-        for steps in range(1, tokens):
+        for steps in count(1):
             if state["tokens"] >= tokens:
                 break
             rate = min(steps / _WARM_UP_STEPS, 1, 1.7 * (1 - state["tokens"] / tokens) + 0.02)

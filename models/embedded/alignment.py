@@ -26,7 +26,7 @@ Array = NDArray[np.float32]
 _LOOSE_LINK, _CLOSE_LINK = -3.0, 0.5
 """The log-odds from which two sentences are linked, and from which one that is left over joins."""
 _SAME_ENTITY, _SAME_NAME, _PARTNERS = -0.5, 4.0, -2.0
-_MOST_ENTITIES = 6
+_MOST_ENTITIES, _MENTION_BIAS = 6, 0.7
 _COMMON_TOKENS = 400
 """Vocabularies start with their commonest tokens, which all stories share."""
 _SAMPLE = slice(2000, 2128)
@@ -110,9 +110,8 @@ def _word_features(tokens: Tokens, embeddings: Tensor) -> list[float]:
         {token for sentence in story for token in sentence if token > _COMMON_TOKENS} or {0}
         for story in (sentences[:split], sentences[split:])
     )
-    words = [
-        embeddings[sorted(story)].float() - embeddings[_SAMPLE].mean(0) for story in (base, target)
-    ]
+    common = embeddings[_SAMPLE].float().mean(0)
+    words = [embeddings[sorted(story)].float() - common for story in (base, target)]
     subjects = _cosines(*(each.mean(0, keepdim=True) for each in words))
     return [len(base & target) / len(base | target), _coverage(_cosines(*words)), subjects.item()]
 
@@ -183,13 +182,15 @@ class _Cast:
 
 
 def _mentions(tokens: Tokens, tags: Tensor) -> Iterator[Mention]:
-    marks = "".join(".bc"[tag] for tag in tags.argmax(1).tolist())
+    """An entity that is missed cannot be checked, so doubtful tokens count as mentions."""
+    leaning = tags.numpy() - np.eye(3)[outputs.OUTSIDE] * _MENTION_BIAS
+    marks = "".join(".bc"[tag] for tag in leaning.argmax(1).tolist())
     texts, edges = tokens.stories[0] + tokens.stories[1], tokens.edges
     for at, (text, encoding) in enumerate(zip(texts, tokens.encodings, strict=True)):
         offsets, first = encoding.offsets, edges[at]
         for found in re.finditer("[bc]c*", marks[first : first + len(offsets)]):
             words = _whole_words(text, offsets[found.start()][0], offsets[found.end() - 1][1])
-            if any(map(str.isalpha, words)):
+            if any(map(str.isalpha, words)) and words.lower() not in ("a", "an", "the"):
                 yield Mention(at, (first + found.start(), first + found.end()), words)
 
 
@@ -197,7 +198,7 @@ def _whole_words(text: str, start: int, end: int) -> str:
     """Scripts that have capitals also have spaces, so a mention must not stop inside a word."""
     while start and _is_cased(text[start - 1]) and _is_cased(text[start : start + 1]):
         start -= 1
-    while _is_cased(text[end : end + 1]):
+    while _is_cased(text[end : end + 2].removeprefix("-")[:1]):
         end += 1
     return text[start:end].strip()
 
