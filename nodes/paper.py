@@ -36,8 +36,11 @@ _GROUP = re.compile(
     re.MULTILINE,
 )
 _NUMBERED_LINE = re.compile(r"^(?:- )?(\d{1,4})[.):] (.+)", re.MULTILINE)
+_LABEL_LINE = re.compile(r"^[-#> ]*(?:final )?(?:label|answer) ?[:：]\s?(?=(.+))", re.I | re.M)
+_LINE = re.compile(r"^.+", re.M)
+_DENIAL = re.compile(r"^[^:：]*[:：] ?(?:no|false)[,.]|\?", re.I)
 _ANNOUNCEMENT = re.compile(r"\b(?:label|answer|category)\"?(?: is:?| ?[:：])\s?(?=(.+))", re.I)
-_REMARK = re.compile(r"(?:[.(]| [-–—] |,? (?:because|since) )(?! ?or\b).*")
+_REMARK = re.compile(r"(?:[.(:：;]| [-–—] |,? (?:because|since) )(?! ?or\b).*")
 
 
 class Similarity(NamedTuple):
@@ -161,13 +164,27 @@ def read_groups(reply: str, links: int) -> dict[int, str]:
 
 
 def read_label(reply: str) -> Label:
-    """A label that is only mentioned is no answer: the sentence may be ruling it out."""
+    """A label that is only mentioned is no answer: the sentence may be ruling it out.
+
+    A line that starts with "Label:" outranks "the answer is" inside prose, and that outranks a line
+    that starts with a label. Two of one rank that disagree are no answer either.
+    """
     text = _plain(reply)
-    announced = [_REMARK.sub("", rest) for rest in _ANNOUNCEMENT.findall(text)[-1:]]
-    for name in announced + text.splitlines()[-1:]:
-        with suppress(A3EError):
-            return Label.parse(re.sub(r"(?i)^an? ", "", name))
-    raise InvalidReplyError(f'it does not end with "Label:" and one of {", ".join(Label)}')
+    for pattern in (_LABEL_LINE, _ANNOUNCEMENT, _LINE):
+        labels = list(map(_label_in, pattern.findall(text)))
+        if len(found := set(filter(None, labels))) == 1:
+            return found.pop()
+        if found:
+            break
+    raise InvalidReplyError(f'it does not end with "Label:" and just one of {", ".join(Label)}')
+
+
+def _label_in(text: str) -> Label | None:
+    if _DENIAL.search(text):
+        return None
+    with suppress(A3EError):
+        return Label.parse(re.sub(r"(?i)^an? ", "", _REMARK.sub("", text)))
+    return None
 
 
 async def _ask(

@@ -13,6 +13,8 @@ from a3e.jsontext import digest
 from a3e.stimuli import open_text
 
 _BUILT_IN = Path(__file__).parent
+_OPTIONAL = {"a3e/relational_alignment": ("entities",)}
+"""The variables that a user's template is free to leave out."""
 
 
 def _quoted(text: str) -> str:
@@ -31,6 +33,7 @@ _jinja.filters.update(quoted=_quoted, numbered=_numbered)
 @dataclass(frozen=True)
 class Prompt:
     path: Path
+    source: str
     template: Template
 
     def render(self, **values: object) -> str:
@@ -60,10 +63,11 @@ class Prompts:
         except TemplateError as error:
             raise A3EError(f"The prompt {path} is not a valid template: {error}") from error
         if path != built_in:
+            optional = (*optional, *_OPTIONAL.get(name, ()))
             used, expected = _variables(source), _variables(_read(built_in))
             _check_variables(path, used.difference(optional), expected.difference(optional))
         self.hashes[name] = digest(source)
-        return Prompt(path, template)
+        return Prompt(path, source, template)
 
 
 def copy_templates(folder: Path) -> int:
