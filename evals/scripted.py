@@ -32,12 +32,15 @@ def scripted_a3e(body: Body) -> str:
         reply = {"entities": paired, "reason": "as scripted", "entities_similar": entities}
     elif "causes_similar" in prompt:
         verdict = {"reason": "both play the same part", "verdict": "similar"}
+        verdict |= {} if events else {"verdict": "irrelevant"}
         reply = {
             "links": dict.fromkeys(re.findall(r"(?m)^L\d+", prompt), verdict),
+            "roles_kept": causes,
             "events_reason": "as scripted",
             "events_similar": events,
             "causes_reason": "as scripted",
             "causes_similar": causes,
+            "score": 10 + 20 * events + 60 * causes,
         }
     else:
         bases, targets = re.findall(r"(?m)^B\d+", prompt), re.findall(r"(?m)^\d+ ", prompt)
