@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from a3e.errors import A3EError, InvalidReplyError, RowError
 from a3e.jsontext import digest, to_json
-from a3e.prompts import Prompts
+from a3e.prompts.loader import Prompts
 from a3e.settings import Settings
 from a3e.store.cache import Cache
 

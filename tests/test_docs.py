@@ -1,6 +1,7 @@
 """The manual's examples run as written, in order, with a scripted server at their address.
 
-A block is left out only under a comment that says why: <!-- not run: needs a GPU -->
+A `text` block straight after an example holds lines that it must print. A block is left out
+only under a comment that says why: <!-- not run: needs a GPU -->
 """
 
 import os
@@ -11,33 +12,48 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from generate import diagrams, reference
+from support import ROOT, read_jsonl
 
 from a3e.evals.benchmarks.inputs import answer_anything
-from a3e.evals.diagrams import draw_all
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(<!-- not run: .+? -->\n)?```(sh|python)\n((?s:.*?))```")
+BLOCK = re.compile(
+    r"(<!-- not run: .+? -->\n)?```(sh|python)\n((?s:.*?))```\n(?:\n```text\n((?s:.*?))```)?"
+)
 REACHES_OUT = re.compile(r"https?://(?!127\.0\.0\.1:)|openai:|--dataset|\b(ray|pip|vllm|sbatch)\b")
 
 
 def examples_in(page):
     blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
-    return [(language, code) for excuse, language, code in blocks if not excuse]
+    return [example for excuse, *example in blocks if not excuse]
+
+
+def as_pattern(shown):
+    """The lines must come in this order. Spacing is free, and `...` stands for any text."""
+    lines = [r"\s+".join(map(re.escape, line.split())) for line in shown.splitlines()]
+    return "(?s:.*?)".join(filter(None, lines)).replace(re.escape("..."), ".*?")
 
 
 @pytest.mark.parametrize("page", [*filter(examples_in, PAGES)], ids=lambda page: page.name)
-def test_the_examples_run(page, server):
+def test_the_examples_run_and_give_what_they_show(page, server):
     server.script = answer_anything
     shutil.copytree(ROOT / "examples", "examples")
     shutil.copy(ROOT / "cli.py", ".")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    for language, program in (("sh", ["bash", "-euc"]), ("python", [sys.executable, "-c"])):
-        code = "\n".join(code for kind, code in examples_in(page) if kind == language)
+    for language, program in (("sh", ["bash", "-euc"]), ("python", [sys.executable, "-uc"])):
+        examples = [example for kind, *example in examples_in(page) if kind == language]
+        code, shown = ("\n".join(example[part] for example in examples) for part in (0, 1))
         code = re.sub(r"http://(127\.0\.0\.1|localhost):8000/v1", server.url, code)
         assert not REACHES_OUT.search(code), "mark this example as not run"
-        done = subprocess.run([*program, code], env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        done = subprocess.run([*program, code], env=environment, text=True, **pipes)
+        assert done.returncode == 0, done.stdout
+        assert re.search(as_pattern(shown), done.stdout), done.stdout
+        for written in re.findall(r"(?m)^Wrote ([^\s,]+[^\s,.])$", done.stdout):
+            assert Path(written).exists()
+    rows = [row for path in Path().glob("*.jsonl") for row in read_jsonl(path)]
+    assert not [row for row in rows if (row.get("annotation") or {}).get("status") == "failed"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -46,5 +62,6 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_diagrams_are_those_of_the_code():
-    assert (ROOT / "docs" / "graphs.md").read_text() == draw_all()
+@pytest.mark.parametrize(("name", "make"), [("graphs", diagrams), ("reference", reference)])
+def test_a_generated_page_is_up_to_date(name, make):
+    assert (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") == make(), "run `make docs`"

@@ -7,7 +7,7 @@ from typing import Any
 
 from a3e.nodes.spatial.trials import MAX_TOKENS
 from a3e.nodes.spatial.wording import Wording
-from a3e.prompts import Prompts
+from a3e.prompts.loader import Prompts
 from a3e.schema import Item
 
 from .measuring import A3E, Figures, Options, measure

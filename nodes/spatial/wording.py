@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from a3e.errors import A3EError
 from a3e.models.chat import Message
-from a3e.prompts import Prompt, Prompts
+from a3e.prompts.loader import Prompt, Prompts
 from a3e.schema import Item
 from a3e.stimuli import spatial as stimuli
 

@@ -14,7 +14,7 @@ from a3e.models.chat import Reply
 from a3e.models.replies import ReplyModel
 from a3e.nodes.conclusion import build_annotation, tally_votes
 from a3e.nodes.filtering import FilterRule
-from a3e.prompts import Prompts
+from a3e.prompts.loader import Prompts
 from a3e.settings import Settings
 
 
