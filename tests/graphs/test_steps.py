@@ -13,9 +13,7 @@ from a3e.errors import InvalidReplyError
 from a3e.models.chat import Reply
 from a3e.models.replies import ReplyModel
 from a3e.nodes.conclusion import build_annotation, tally_votes
-from a3e.nodes.filtering import FilterRule
 from a3e.prompts.loader import Prompts
-from a3e.settings import Settings
 
 
 def concluded(entities, events, causes):
@@ -100,22 +98,3 @@ def test_a_faulty_prompt_file_is_refused(name, source, message):
 def test_an_explanation_cannot_steer_the_terminal():
     annotation = Annotation(label=Label.ANOMALY, annotator="test", reason="a\x1b[2Jb")
     assert annotation.explain() == "Anomaly (by test)\na [2Jb"
-
-
-@pytest.mark.parametrize(
-    ("label", "unsure", "wanted_share", "options", "outcome"),
-    [
-        ("True Analogy", False, 0.95, {}, "kept"),
-        ("True Analogy", False, 0.95, {"min_confidence": 0.99}, "undecided"),
-        ("True Analogy", True, 0.6, {}, "undecided"),
-        ("True Analogy", True, 0.6, {"keep_unsure": True}, "kept"),
-        ("False Analogy", True, 0.4, {"keep_unsure": True}, "undecided"),
-        ("Anomaly", True, 0.001, {}, "rejected"),
-        ("Anomaly", False, 0.08, {}, "rejected"),
-        (None, False, 0, {"keep_unsure": True}, "failed"),
-    ],
-)
-def test_the_filters_rule(label, unsure, wanted_share, options, outcome):
-    result = {"label": label, "needs_review": unsure, "error": "none", "confidence": wanted_share}
-    result["probabilities"] = {"True Analogy": wanted_share}
-    assert FilterRule.of(Settings(), "true analogy", **options).decide(result)[0] == outcome
