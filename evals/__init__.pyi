@@ -1,5 +1,3 @@
-from . import labelling as labelling
-from . import pages as pages
 from . import spatial as spatial
 from .scripted import ScriptedServer as ScriptedServer
 from .scripted import completion as completion

@@ -3,7 +3,6 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import binomtest
 from sklearn import metrics
 
 from a3e import Label
@@ -115,15 +114,3 @@ def test_calibration_is_measured_only_where_there_are_probabilities():
         {"rows": 4, "ece": 0.4, "brier": 2.48 / 4, "sure_share": 0.75, "sure_accuracy": 2 / 3}
     )
     assert plain["calibration"] is None
-
-
-def test_fleiss_kappa_of_a_worked_case():
-    # Two thirds of the rater pairs agree, and chance would give a half.
-    assert labelling.fleiss_kappa(["aaa", "bbb", "aab", "abb", "a"]) == pytest.approx(1 / 3)
-    assert labelling.fleiss_kappa(["aa", "aa"]) is labelling.cohen_kappa("aa", "aa") is None
-
-
-@pytest.mark.parametrize("right", [0, 7, 20])
-def test_wilson_intervals_are_those_of_scipy(right):
-    expected = binomtest(right, 20).proportion_ci(method="wilson")
-    assert labelling.wilson(right, 20) == pytest.approx(list(expected), abs=1e-6)

@@ -8,7 +8,7 @@ from browser import browser, open_page  # noqa: F401
 from support import a3e, marked_pair, marked_pairs, read_jsonl, write_jsonl
 
 from a3e import Label
-from a3e.evals import labelling
+from a3e.evals import stats
 
 HOSTILE = "</script><img src=x onerror=alert(1)> <!-- {{ 7*7 }} $x^$ 狐"
 
@@ -112,7 +112,7 @@ def test_a_blind_audit_gives_the_precision_of_a_set_larger_than_the_page(open_pa
     page.click("#reveal")
 
     table = [row.split("\t") for row in page.locator("#precision tbody tr").all_inner_texts()]
-    whole = labelling.wilson(0.9 * (worth := 5 / (0.9**2 + 0.1**2)), worth)
+    whole = stats.wilson(0.9 * (worth := 5 / (0.9**2 + 0.1**2)), worth)
     assert table == [
         ["True Analogy", "90", "5", "5", "1.00", "0.57 to 1.00"],
         ["Anomaly", "10", "5", "0", "0.00", "0.00 to 0.43"],

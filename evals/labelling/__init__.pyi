@@ -6,8 +6,6 @@ from .cases import is_binary as is_binary
 from .joining import annotators_in as annotators_in
 from .joining import as_annotated as as_annotated
 from .joining import join_files as join_files
-from .kappa import cohen_kappa as cohen_kappa
-from .kappa import fleiss_kappa as fleiss_kappa
 from .notes import score_notes as score_notes
 from .report import report_page as report_page
 from .sampling import View as View
@@ -16,4 +14,3 @@ from .tables import agreement_table as agreement_table
 from .tables import all_tables as all_tables
 from .trained import leave_out_trained as leave_out_trained
 from .trained import trained_cases as trained_cases
-from .uncertainty import wilson as wilson

@@ -7,8 +7,8 @@ from typing import Any
 
 from a3e.errors import A3EError
 
+from ..stats import cohen_kappa, fleiss_kappa
 from .cases import Case, Key, class_name, is_binary, keyed
-from .kappa import cohen_kappa, fleiss_kappa
 
 
 def measure_agreement(files: Mapping[str, Sequence[Case]]) -> dict[str, Any]:

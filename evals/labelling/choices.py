@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from ..stats import mean_interval
 from .answers import Answer
 from .cases import Case
-from .uncertainty import mean_interval
 
 
 def choice_score(

@@ -9,12 +9,12 @@ import numpy as np
 
 from a3e.schema import Judgements, Label
 
-from . import metrics, uncertainty
+from .. import stats
+from . import metrics
 from .answers import Answer
 from .calibration import calibration
 from .cases import Case, Entry, class_name, is_binary
 from .choices import choice_score
-from .kappa import cohen_kappa
 from .published import published_figures
 
 Score = dict[str, Any]
@@ -58,7 +58,7 @@ def _figures(cases: Sequence[Case], answers: list[Answer], classes: list[str], s
         "pairs": len(answers),
         "failed": len(failures),
         "base_stories": len({each.case.pair.base for each in answers}),
-        "kappa": cohen_kappa(golds, predictions),
+        "kappa": stats.cohen_kappa(golds, predictions),
         "judgements": {name: _judgement(answers, name) for name in Judgements._fields},
         "kinds": _by_kind(answers),
         "choice": choice_score(cases, answers, seed),
@@ -78,11 +78,11 @@ def _from_confusion(answers: list[Answer], classes: list[str], seed: int) -> Sco
     cells = np.zeros((len(answers), len(classes), len(columns)), np.int8)
     for cell, answer in zip(cells, answers, strict=True):
         cell[classes.index(answer.gold), columns.index(answer.predicted)] = 1
-    sums = uncertainty.by_story([answer.case.pair.base for answer in answers], cells)
+    sums = stats.group_sums([answer.case.pair.base for answer in answers], cells)
     confusion = sums.sum(0).astype(int)
-    resampled = metrics.overall(uncertainty.bootstrap(sums, seed))
+    resampled = metrics.overall(stats.bootstrap_totals(sums, seed))
     return {name: float(value) for name, value in metrics.overall(confusion).items()} | {
-        "intervals": {name: uncertainty.interval(values) for name, values in resampled.items()},
+        "intervals": {name: stats.percentile_interval(v) for name, v in resampled.items()},
         "labels": _labels(confusion, classes),
         "confusion": {
             gold: dict(zip(columns, row, strict=True))
@@ -97,7 +97,7 @@ def _labels(confusion: metrics.Array, classes: list[str]) -> Score:
     for at, name in enumerate(classes):
         own = {figure: values[at].item() for figure, values in figures.items()}
         if own["gold"] or own["predicted"]:
-            interval = uncertainty.wilson(own["right"], own["predicted"])
+            interval = stats.wilson(own["right"], own["predicted"])
             labels[name] = own | {"precision_interval": interval}
     return labels
 
@@ -138,9 +138,10 @@ def _compare(own: Mapping[int, Answer], other: Mapping[int, Answer], seed: int) 
         return {"pairs": 0, "difference": None, "interval": None, "p_value": None}
     stories = [own[at].case.pair.base for at in shared]
     differences = [own[at].is_right - other[at].is_right for at in shared]
+    sums = stats.group_sums(stories, np.array(differences))
     return {
         "pairs": len(shared),
         "difference": fmean(differences),
-        "interval": uncertainty.mean_interval(stories, differences, seed),
-        "p_value": uncertainty.paired_p_value(stories, differences, seed),
+        "interval": stats.mean_interval(stories, differences, seed),
+        "p_value": float(stats.paired_p_value(lambda swap: (1 - 2 * swap) @ sums, len(sums), seed)),
     }

@@ -1,39 +1,18 @@
 """The scores as tables, which a terminal and the page show alike."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..pages import Html, figure_text, html_table, text_table
+from ..tables import Table, cell_text
 from .scoring import HEADLINE, Score
 
 _HEADLINE_TITLES = ["accuracy", "precision", "recall", "F1"]
 _FAILURES_SHOWN = 5
 
 
-class Table(NamedTuple):
-    caption: str
-    header: list[str]
-    rows: list[list[Any]]
-    names: int = 1
-
-    def text(self) -> str:
-        return text_table(*self._filled(), self.caption, names=self.names)
-
-    def html(self) -> Html:
-        return html_table(*self._filled(), self.caption, names=self.names)
-
-    def _filled(self) -> tuple[list[str], list[list[Any]]]:
-        """Without the columns that nothing was measured for."""
-        columns = range(len(self.header))
-        kept = [
-            at for at in columns if at < self.names or any(r[at] is not None for r in self.rows)
-        ]
-        return [self.header[at] for at in kept], [[row[at] for at in kept] for row in self.rows]
-
-
 def comparison_tables(scores: Sequence[Score]) -> list[Table]:
     makers = (_headline, _published, _paired, _parts, _kinds, _calibration, _cost, _failures)
-    tables = (make(scores) for make in makers)
+    tables = (make(scores).without_empty_columns() for make in makers)
     return [t for t in tables if any(c is not None for row in t.rows for c in row[1:])]
 
 
@@ -63,7 +42,7 @@ def _confusion(score: Score) -> Table:
 
 
 def agreement_table(agreement: dict[str, Any]) -> Table:
-    kappa = figure_text(agreement["fleiss_kappa"])
+    kappa = cell_text(agreement["fleiss_kappa"])
     caption = f"Fleiss' kappa {kappa}, on the {agreement['pairs']:,} pairs labelled twice or more"
     rows = [list(between.values()) for between in agreement["between"]]
     return Table(caption, ["file", "with", "pairs", "agreement", "Cohen's kappa"], rows, names=2)

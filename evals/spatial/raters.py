@@ -8,7 +8,7 @@ from a3e.errors import A3EError
 from a3e.schema import Item
 from a3e.stimuli import spatial as stimuli
 
-from ..labelling import cohen_kappa, fleiss_kappa
+from ..stats import cohen_kappa, fleiss_kappa
 
 
 def rater_agreement(tables: Sequence[stimuli.Table]) -> Item:

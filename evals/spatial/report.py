@@ -8,6 +8,7 @@ from a3e.jsontext import to_json
 from a3e.store.outputs import Outputs
 
 from .. import pages
+from ..tables import Table, cell_text
 from . import figures, tables
 from .figures import Drawing
 from .scores import Scores
@@ -94,12 +95,12 @@ def export_files(sections: Sections, folder: Path, outputs: Outputs) -> None:
 
 
 def as_text(sheet: Sheet) -> str:
-    return pages.text_table(sheet.header, _cells(sheet), sheet.caption, names=sheet.names)
+    return Table(sheet.caption, sheet.header, _cells(sheet), sheet.names).text()
 
 
 def _cells(sheet: Sheet) -> list[list[str]]:
     return [
-        [pages.figure_text(cell) + "*" * isinstance(cell, tables.Starred) for cell in row]
+        [cell_text(cell) + "*" * isinstance(cell, tables.Starred) for cell in row]
         for row in sheet.rows
     ]
 
@@ -107,7 +108,7 @@ def _cells(sheet: Sheet) -> list[list[str]]:
 def _html(part: Part) -> pages.Html:
     if isinstance(part, Drawing):
         return pages.inline_svg(part.figure, part.caption)
-    return pages.html_table(part.header, _cells(part), part.caption, names=part.names)
+    return Table(part.caption, part.header, _cells(part), part.names).html()
 
 
 def _write_csv(sheet: Sheet, path: Path, outputs: Outputs) -> None:

@@ -127,14 +127,14 @@ def run(**options: Any) -> None:
 @model_options
 def validate(as_json: bool, **options: Any) -> None:
     """Score prompt endings by token probabilities, or check that a model can see the arrows."""
-    from a3e.evals import pages
+    from a3e.evals.tables import Table
 
     options |= {"progress": True, "metadata": {"as_json": as_json}}
     rows = a3e.spatial.validate(**options)
     if as_json:
         print_json(rows)
     else:
-        click.echo(pages.text_table(list(rows[0]), [list(row.values()) for row in rows], names=2))
+        click.echo(Table("", list(rows[0]), [list(row.values()) for row in rows], 2).text())
     finish(any(None in row.values() for row in rows))
 
 
@@ -158,14 +158,14 @@ def label(**options: Any) -> None:
 @json_option
 def kappa(files: tuple[Path, ...], as_json: bool) -> None:
     """Cohen's and Fleiss' kappa between label files, or between one file's label columns."""
-    from a3e.evals import pages
+    from a3e.evals.tables import Table
     from a3e.evals import spatial as study
 
     found = study.rater_agreement(list(map(stimuli.read_table, files)))
     rows = [["Cohen", " and ".join(each["raters"]), each["kappa"]] for each in found["cohen"]]
     rows.append(["Fleiss", "all", found["fleiss"]])
     caption = f"{found['items']:,} items; {found['left_out']:,} more lack a rater's label"
-    table = pages.text_table(["measure", "raters", "kappa"], rows, caption, names=2)
+    table = Table(caption, ["measure", "raters", "kappa"], rows, 2).text()
     click.echo(json.dumps(found, indent=2) if as_json else table)
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 from browser import browser, open_page  # noqa: F401
 
 from a3e.evals import pages
+from a3e.evals.tables import Table, p_value, starred, with_interval
 
 HOSTILE = "</script><!--<script>alert(1)</script><img src=x onerror=alert(2)> {{ 7*7 }} $x^$ 狐"
 
@@ -13,9 +14,9 @@ def test_text_stays_text_in_every_part_of_a_page(open_page):  # noqa: F811
     )
     with pages.plot(6, 2) as figure:
         figure.subplots().set_title(HOSTILE)
-    body = pages.html_table(["name", "score"], [[HOSTILE, 0.5]]) + pages.inline_svg(figure, HOSTILE)
+    body = Table("", ["name", "n"], [[HOSTILE, 0.5]]).html() + pages.inline_svg(figure, HOSTILE)
     page = pages.render_page(HOSTILE, body, data=[HOSTILE], scripts=[Path("page.js")])
-    pages.write_page(Path("page.html"), page)
+    Path("page.html").write_text(page)
 
     shown = open_page("page.html")
 
@@ -26,9 +27,16 @@ def test_text_stays_text_in_every_part_of_a_page(open_page):  # noqa: F811
 
 
 def test_a_text_table_lines_up_and_cannot_steer_a_terminal():
-    table = pages.text_table(["name", "n", "score"], [["a\x1b[2J", 1200, 0.456], ["b", 3, None]])
+    table = Table("", ["name", "n", "score"], [["a\x1b[2J", 1200, 0.456], ["b", 3, None]]).text()
     assert table.splitlines() == [
         "name       n  score",
         "a [2J  1,200   0.46",
         "b          3      -",
     ]
+
+
+def test_a_formatted_cell_stays_a_number_in_records():
+    row = [with_interval(0.5, [0.25, 0.75]), starred(0.123, 0.01), p_value(0.0001)]
+    table = Table("", ["a", "b", "p"], [row], names=0)
+    assert table.text().splitlines()[1] == "0.50 [0.25, 0.75]  0.12*  <0.001"
+    assert table.records() == [{"a": 0.5, "b": 0.123, "p": 0.0001}]

@@ -1,9 +1,0 @@
-from .frame import Html as Html
-from .frame import check_page as check_page
-from .frame import fill as fill
-from .frame import render_page as render_page
-from .plots import inline_svg as inline_svg
-from .plots import plot as plot
-from .tables import figure_text as figure_text
-from .tables import html_table as html_table
-from .tables import text_table as text_table
