@@ -8,7 +8,7 @@ from pydantic import Field, create_model
 
 from a3e.models.replies import ReplyModel
 from a3e.schema import Pair
-from a3e.stimuli.sentences import split_sentences
+from a3e.stimuli.pairs import split_sentences
 
 from .state import Context, PairState, SentenceLink
 

@@ -10,7 +10,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from a3e.errors import A3EError
 from a3e.jsontext import digest
-from a3e.stimuli import open_text
+from a3e.stimuli.reading import open_text
 
 _BUILT_IN = Path(__file__).parent
 _OPTIONAL = {"a3e/relational_alignment": ("entities",)}

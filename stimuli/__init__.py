@@ -1,5 +1,1 @@
 """What goes in: readers, public data sets, verbs, norms and pictures."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,30 +1,46 @@
-"""The one way in for users' files: JSONL, JSON, CSV, TSV, xlsx, Parquet and stdin."""
+"""The one way in for users' rows: JSON, text tables, xlsx, Parquet, stdin and rows in memory."""
 
+import gzip
 import io
+import json
+import logging
 import os
+import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-import chardet
+from pydantic_core import to_jsonable_python
 
-from a3e.errors import A3EError
+from a3e.errors import A3EError, RowError
+from a3e.jsontext import to_json
 from a3e.settings import STANDARD_STREAM, PathLike
 
-from .json_files import read_json_array, read_json_lines, starts_array, starts_columns_or_wrapper
-from .records import MAX_ROW_CHARACTERS, Columns, Record
+from .records import (
+    FENCE,
+    MAX_NESTING,
+    MAX_ROW_CHARACTERS,
+    Columns,
+    Record,
+    check_decoded,
+    check_row_size,
+    flattened,
+)
 from .tables import read_delimited
 
-_SAMPLE_BYTES = 16 * 2**20
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "gb18030", "cp932", "cp1251"),
-)
-_ROWS_TO_FIND_COLUMNS = 100
+log = logging.getLogger("a3e")
 
 Data = PathLike | Iterable[Any]
-"""A file, `-` for stdin, an iterable of mappings, a DataFrame or a Dataset."""
+"""A file, `-` for stdin, an iterable of mappings or tuples, a DataFrame or a Dataset."""
+
+MAX_ARRAY_CHARACTERS = 256_000_000
+_SAMPLE_BYTES = 16 * 2**20
+_ROWS_TO_FIND_COLUMNS = 100
+_UNREADABLE = (".xls", ".ods", ".numbers", ".zip", ".zst", ".bz2", ".xz", ".docx", ".pdf")
+_STARTS_JSON = re.compile(r"\s*(```\w*\s*)?(\{|\[\s*([{\]]|$))")
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
 
 
 def path_of(data: Data | None) -> Path | None:
@@ -36,8 +52,50 @@ def is_stream(path: Path) -> bool:
     return path == STANDARD_STREAM or path.is_fifo()
 
 
+def unzipped(path: Path) -> Path:
+    """The name without `.gz`."""
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def read_records(data: Data, columns: Columns, encoding: str | None = None) -> Iterator[Record]:
+    """Yield every row, a bad one with its `error`. A file that cannot be used at all raises."""
+    if (path := path_of(data)) is None:
+        rows = enumerate(rows_of(data), 1)
+        yield from _with_columns((_in_memory(f"row {n}", row, columns) for n, row in rows), columns)
+        return
+    name = "stdin" if path == STANDARD_STREAM else path
+    try:
+        yield from _with_columns(_read(path, columns, encoding), columns)
+    except (OSError, EOFError, zlib.error) as error:
+        raise A3EError(f"Cannot read {name}: {getattr(error, 'strerror', 0) or error}.") from error
+    except (A3EError, UnicodeError) as error:
+        raise A3EError(f"{name}: {error}") from error
+
+
+def source_schema(data: Data) -> bytes | None:
+    """A Parquet file's column types, so that its rows can be written back with them."""
+    if (path := path_of(data)) is None or path.suffix.lower() != ".parquet":
+        return None
+    from .parquet import read_schema
+
+    return read_schema(path)
+
+
+def _with_columns(records: Iterator[Record], columns: Columns) -> Iterator[Record]:
+    """Refuse a file in which no early row has the columns, instead of failing every row."""
+    held: list[Record] = []
+    for record in islice(records, _ROWS_TO_FIND_COLUMNS):
+        held.append(record)
+        if columns.pick(record.fields):
+            yield from chain(held, records)
+            return
+    if readable := [record for record in held if not record.error]:
+        raise A3EError(columns.not_found(flattened(readable[0].fields)))
+    raise A3EError(f"{held[0].place}: {held[0].error}" if held else "there are no rows.")
+
+
 def rows_of(data: Any) -> Iterable[Any]:
-    """The rows of a DataFrame, an Arrow table or a Dataset in any format, as plain values."""
+    """The rows of a DataFrame, an Arrow table or a Dataset in any format, as Python values."""
     if isinstance(data, str | bytes | os.PathLike | Mapping):
         raise A3EError(f"Give an iterable of rows, not one {type(data).__name__}.")
     rows: Iterable[Any] = data
@@ -48,93 +106,179 @@ def rows_of(data: Any) -> Iterable[Any]:
     elif hasattr(data, "to_dicts"):
         rows = data.to_dicts()
     elif hasattr(data, "iterrows"):
-        rows = data.to_dict("records")
+        has_ids = any(name and name not in data.columns for name in data.index.names)
+        rows = data.reset_index(drop=not has_ids).to_dict("records")
+    elif not isinstance(data, Iterable):
+        raise A3EError(f"Give a file, an iterable of rows or a table, not {type(data).__name__}.")
     return rows
 
 
-def read_records(data: Data, columns: Columns) -> Iterator[Record]:
-    """Yield every row, a bad one with its `error`. A file that cannot be used at all raises."""
-    if (path := path_of(data)) is None:
-        rows = enumerate(rows_of(data), 1)
-        yield from _with_columns((Record.of(f"row {n}", dict(row)) for n, row in rows), columns)
-        return
-    name = "stdin" if path == STANDARD_STREAM else path
+def _in_memory(place: str, row: Any, columns: Columns) -> Record:
+    """A bare story or a tuple of stories gets the names of the needed columns."""
     try:
-        yield from _with_columns(_read(path, columns), columns)
-    except OSError as error:
-        raise A3EError(f"Cannot read {name}: {error.strerror or error}.") from error
-    except (A3EError, UnicodeError) as error:
-        raise A3EError(f"{name}: {error}") from error
+        value, names = _as_json(row._asdict() if hasattr(row, "_asdict") else row), columns.choices
+    except RowError as error:
+        return Record.unreadable(place, type(row).__name__, str(error))
+    if isinstance(value, dict):
+        return Record.of(place, value)
+    if len(cells := value if isinstance(value, list) else [value]) == len(names[0]):
+        return Record.of(place, dict(zip(names[0], cells, strict=True)))
+    cause = f"a row is a mapping or a ({', '.join(names[0])}) tuple, not this {type(row).__name__}"
+    return Record.unreadable(place, to_json(value), cause)
 
 
-def source_schema(path: Path) -> bytes | None:
-    """A Parquet file's column types, so that its rows can be written back with them."""
-    if path.suffix.lower() != ".parquet":
+def _as_json(value: Any, depth: int = 1) -> Any:
+    """Frames mark a missing value as NaN, NaT or NA, which all become null."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if depth > MAX_NESTING:
+        raise RowError(_TOO_DEEP)
+    if isinstance(value, Mapping):
+        return {str(name): _as_json(each, depth + 1) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(each, depth + 1) for each in value]
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("M", "m"):
+        value = value.astype(f"{value.dtype.kind}8[us]")  # Finer times would become integers.
+    if convert := getattr(value, "tolist", None) or getattr(value, "as_py", None):
+        return _as_json(convert(), depth + 1)
+    if type(value).__name__ in ("NAType", "NaTType") or (type(value) is float and value != value):
         return None
-    from .parquet import read_schema
-
-    return read_schema(path)
+    return to_jsonable_python(value, bytes_mode="base64", fallback=str)
 
 
-def open_text(path: Path) -> io.TextIOWrapper:
+def open_text(path: Path, encoding: str | None = None) -> io.TextIOWrapper:
     """Open a text file or stdin. Undecodable bytes come through as surrogates."""
+    stream = _open_bytes(path)
+    return _decoded(stream, encoding or _guess_encoding(stream, path))
+
+
+def _open_bytes(path: Path) -> io.BufferedReader:
+    if path != unzipped(path):
+        return io.BufferedReader(gzip.open(path), _SAMPLE_BYTES)
     is_stdin = path == STANDARD_STREAM
-    stream = io.BufferedReader(
-        io.FileIO(0 if is_stdin else path, closefd=not is_stdin), _SAMPLE_BYTES
-    )
-    guess = chardet.detect(stream.peek(), max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
-    encoding = "utf-8" if guess["encoding"] in (None, "ascii") else guess["encoding"]
-    return io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
+    file = io.FileIO(0 if is_stdin else path, closefd=not is_stdin)
+    return io.BufferedReader(file, _SAMPLE_BYTES)
 
 
-def _read(path: Path, columns: Columns) -> Iterator[Record]:
+def _guess_encoding(stream: io.BufferedReader, path: Path) -> str:
+    import chardet
+
+    era = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
+    guess = chardet.detect(stream.peek(), encoding_era=era, max_bytes=_SAMPLE_BYTES)["encoding"]
+    if guess in (None, "ascii", "utf-8"):
+        return "utf-8"
+    if not str(guess).lower().startswith("utf"):
+        log.warning("%s is read as %s, which is a guess; --encoding overrides it.", path, guess)
+    return str(guess)
+
+
+def _decoded(stream: io.BufferedReader, encoding: str) -> io.TextIOWrapper:
+    try:
+        return io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
+    except LookupError:
+        raise A3EError(f"{encoding!r} is no encoding. Give one such as utf-8 or cp1250.") from None
+
+
+def _read(path: Path, columns: Columns, encoding: str | None) -> Iterator[Record]:
     # openpyxl and pyarrow are loaded only for their own files: each costs more than a small run.
-    match path.suffix.lower():
-        case ".parquet":
-            from .parquet import read_parquet
+    if (suffix := path.suffix.lower()) == ".parquet":
+        from .parquet import read_parquet
 
-            return read_parquet(path)
-        case ".xlsx" | ".xlsm":
-            from .workbooks import read_workbook
+        return read_parquet(path)
+    if suffix in (".xlsx", ".xlsm"):
+        from .workbooks import read_workbook
 
-            return read_workbook(path, columns)
-        case ".xls" | ".ods" | ".numbers" | ".gz" | ".zip" | ".zst" | ".docx" | ".pdf" as other:
-            raise A3EError(f"{other} files cannot be read. Use JSONL, JSON, CSV, xlsx or Parquet.")
-    return _read_text(path, columns)
+        return read_workbook(path, columns)
+    if suffix in _UNREADABLE:
+        raise A3EError(f"{suffix} files cannot be read. Use JSONL, JSON, CSV, xlsx or Parquet.")
+    return _read_text(path, columns, encoding)
 
 
-def _read_text(path: Path, columns: Columns) -> Iterator[Record]:
-    with open_text(path) as file:
-        lines = iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), "")
-        head = []
-        for line in lines:
-            head.append(line)
-            if line.strip() not in ("", "["):
-                break
-        opening, suffix = "".join(head), path.suffix.lower()
-        if opening.startswith(("PK\x03\x04", "PAR1\x15")):
-            raise A3EError("this is a workbook or Parquet. Give a file named .xlsx or .parquet.")
-        if starts_columns_or_wrapper(opening):
+def _read_text(path: Path, columns: Columns, encoding: str | None) -> Iterator[Record]:
+    with _open_bytes(path) as stream:
+        start = stream.peek()[:4096]
+        if start.startswith((b"PK\x03\x04", b"PAR1\x15", b"\x1f\x8b")):
             raise A3EError(
-                "this is one JSON object, not rows. Save an array of rows, or a row a line "
-                '(in pandas: to_json(orient="records")).'
+                "this is a workbook or Parquet, or is compressed. "
+                "Give a file named .xlsx, .parquet or .gz."
             )
-        if starts_array(opening):
-            yield from read_json_array(opening, file)
-        elif suffix in (".jsonl", ".ndjson", ".json") or opening.lstrip().startswith("{"):
-            yield from read_json_lines(chain(head, lines))
+        # JSON is UTF-8, unless its first bytes show UTF-16 or UTF-32.
+        json_encoding = json.detect_encoding(start)
+        is_json = unzipped(path).suffix.lower() in (".jsonl", ".ndjson", ".json")
+        if is_json or _STARTS_JSON.match(start.decode(json_encoding, "replace")):
+            yield from _read_json(_decoded(stream, encoding or json_encoding))
         else:
-            yield from read_delimited(chain(head, lines), columns)
+            file = _decoded(stream, encoding or _guess_encoding(stream, path))
+            yield from read_delimited(_lines(file), columns)
 
 
-def _with_columns(records: Iterator[Record], columns: Columns) -> Iterator[Record]:
-    """Refuse a file in which no early row has the columns, instead of failing every row."""
-    held: list[Record] = []
-    for record in islice(records, _ROWS_TO_FIND_COLUMNS):
-        held.append(record)
-        if columns.find(record.fields):
-            yield from chain(held, records)
-            return
-    if readable := [record for record in held if not record.error]:
-        raise A3EError(columns.not_found(readable[0].fields))
-    raise A3EError(f"{held[0].place}: {held[0].error}" if held else "there are no rows.")
+def _lines(file: TextIO) -> Iterator[str]:
+    return iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), "")
+
+
+def _read_json(file: TextIO) -> Iterator[Record]:
+    lines, head = _lines(file), []
+    for line in lines:
+        head.append("\n" if FENCE.fullmatch(line) else line.lstrip("\ufeff"))
+        if head[-1].strip() not in ("", "["):
+            break
+    opening = "".join(head)
+    if opening.strip() == "{" or re.match(r'\{"[^"]*":\{"0":', opening):
+        raise A3EError(
+            "this is one JSON object, not rows. Save an array of rows, or a row a line "
+            '(in pandas: to_json(orient="records")).'
+        )
+    if re.match(r"\s*\[\s*[{\]]", opening):
+        return _read_array(opening + file.read(MAX_ARRAY_CHARACTERS))
+    return _read_lines(chain(head, lines))
+
+
+def _read_lines(lines: Iterable[str]) -> Iterator[Record]:
+    for number, line in enumerate(lines, 1):
+        place = f"line {number}"
+        check_row_size(len(line), place)
+        # Joining files leaves their byte-order marks at the starts of lines.
+        text = line.lstrip("\ufeff").strip()
+        if text and not (text[0] == "`" and FENCE.fullmatch(text)):
+            yield _parsed(place, text)
+
+
+def _read_array(text: str) -> Iterator[Record]:
+    if len(text) > MAX_ARRAY_CHARACTERS:
+        raise A3EError(f"a JSON array may have {MAX_ARRAY_CHARACTERS:,} characters. Use JSONL.")
+    try:
+        rows = json.loads(text.rstrip().removesuffix("```"))
+    except RecursionError:
+        raise A3EError(_TOO_DEEP) from None
+    except ValueError as error:
+        raise A3EError(f"not valid JSON: {error}") from None
+    del text
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    for number, row in enumerate(rows, 1):
+        record = _parsed(f"item {number}", encode(row))
+        check_row_size(len(record.text), record.place)
+        yield record if record.text.isascii() else Record.of(*record[:2], record.error)
+
+
+def _parsed(place: str, text: str) -> Record:
+    try:
+        check_decoded(text)
+        fields = json.loads(text)
+        if not isinstance(fields, dict):
+            raise RowError("expected a JSON object, in braces")
+        if text.count("[") + text.count("{") > MAX_NESTING and _is_too_deep(fields):
+            raise RowError(_TOO_DEEP)
+    except json.JSONDecodeError as error:
+        return Record.unreadable(place, text, f"not valid JSON: {error.msg} (column {error.colno})")
+    except RecursionError:
+        return Record.unreadable(place, text, _TOO_DEEP)
+    except (RowError, ValueError) as error:
+        return Record.unreadable(place, text, str(error))
+    return Record(place, fields, text)
+
+
+def _is_too_deep(value: object, depth: int = 1) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return depth > MAX_NESTING or any(_is_too_deep(item, depth + 1) for item in inner)

@@ -1,7 +1,7 @@
 """A row as it was read, and the columns that a command needs in it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -10,6 +10,9 @@ from a3e.errors import A3EError, RowError
 from a3e.jsontext import to_json
 
 MAX_ROW_CHARACTERS = 16_000_000
+MAX_NESTING = 50
+FENCE = re.compile(r"\s*```\w*\s*")
+"""A line that opens or closes a block of Markdown, as around a table copied from a chat."""
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
@@ -38,8 +41,11 @@ def check_row_size(characters: int, place: str) -> None:
 
 
 def check_decoded(text: str) -> None:
-    if not text.isascii() and _UNDECODED_BYTE.search(text):
-        raise RowError("its bytes are not in the encoding of the rest; save the file as UTF-8")
+    if not text.isascii() and (found := _UNDECODED_BYTE.search(text)):
+        raise RowError(
+            f"the byte {ord(found[0]) & 0xFF:#x} is not valid in the file's encoding; "
+            "save the file as UTF-8, or name its encoding with --encoding"
+        )
 
 
 @dataclass(frozen=True)
@@ -48,10 +54,12 @@ class Columns:
 
     choices: tuple[tuple[str, ...], ...]
     hint: str = ""
+    nested: bool = False
+    """Whether the first set may also stand inside one object, as `data.base` and `data.target`."""
 
     def find(self, names: Iterable[str]) -> tuple[str, ...] | None:
         """The needed columns as `names` spells them, in any letter case or spacing."""
-        fitting = _fitting(self.choices, tuple(names))
+        fitting = _fitting(self.choices, tuple(names), self.nested)
         return fitting[0] if len(fitting) == 1 else None
 
     def require(self, names: Iterable[str]) -> tuple[str, ...]:
@@ -60,18 +68,48 @@ class Columns:
             return found
         raise RowError(self.not_found(names))
 
+    def pick(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """The needed columns of a row with their values, or none. `a.b` is the field b inside a."""
+        found = self.find(fields) or self.find(fields := flattened(fields))
+        return {name: fields[name] for name in found or ()}
+
     def not_found(self, names: Iterable[str]) -> str:
         names = tuple(names)
-        found = ", ".join(repr(name[:40]) for name in names[:30]) or "none"
-        if fitting := _fitting(self.choices, names):
+        found = ", ".join(repr(str(name)[:40]) for name in names[:30]) or "none"
+        if fitting := _fitting(self.choices, names, self.nested):
             problem = f"cannot choose between {' and '.join(map('/'.join, fitting))}"
         else:
             problem = f"expected the columns {' or '.join(map('/'.join, self.choices))}"
         return f"{problem}; found {found}. {self.hint}".strip()
 
 
-@lru_cache(maxsize=64)
-def _fitting(choices: tuple[tuple[str, ...], ...], names: tuple[str, ...]) -> list[tuple[str, ...]]:
+def find_column(names: Iterable[str], *wanted: str) -> str | None:
+    """The first of the wanted columns that is there, as `names` spells it."""
+    names = tuple(names)
+    return next((found[0][0] for each in wanted if (found := _fitting(((each,),), names))), None)
+
+
+def value_in(fields: Mapping[str, Any], column: str) -> Any:
+    """A column's value, in any spelling or nested; None where the row lacks it."""
+    return next(iter(Columns(((column,),)).pick(fields).values()), None)
+
+
+def flattened(fields: Mapping[str, Any], depth: int = 4) -> dict[str, Any]:
+    """The fields, and under dotted names the fields of the objects among them."""
+    inner = {
+        f"{outer}.{name}": value
+        for outer, each in fields.items()
+        if depth and isinstance(each, dict)
+        for name, value in flattened(each, depth - 1).items()
+    }
+    return {**fields, **inner, **fields}
+
+
+@lru_cache(maxsize=256)
+def _fitting(
+    choices: tuple[tuple[str, ...], ...], names: tuple[str, ...], nested: bool = False
+) -> list[tuple[str, ...]]:
+    names = tuple(name for name in names if isinstance(name, str))
     spellings = {_plain(name): name for name in reversed(names)} | {name: name for name in names}
     fitting = []
     for choice in choices:
@@ -80,8 +118,13 @@ def _fitting(choices: tuple[tuple[str, ...], ...], names: tuple[str, ...]) -> li
             fitting.append(tuple(map(str, spelt)))
             if choice is choices[0]:
                 break
-    return fitting
+    if fitting or not nested:
+        return fitting
+    ending = f".{_plain(choices[0][0])}"
+    outers = dict.fromkeys(n.rpartition(".")[0] for n in names if _plain(n).endswith(ending))
+    inner = (tuple(f"{outer}.{name}" for name in choices[0]) for outer in outers)
+    return [found for choice in inner for found in _fitting((choice,), names)]
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name.casefold())
+    return re.sub(r"[\s_\ufeff-]+", "", name.casefold())

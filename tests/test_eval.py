@@ -12,7 +12,8 @@ from a3e.errors import RowError
 from a3e.graphs.annotation import METHODS
 from a3e.models.embedded import fitted
 from a3e.schema import Pair
-from a3e.stimuli import datasets
+from a3e.stimuli.labels import annotation_in, parse_gold
+from a3e.stimuli.pairs import PairLayout
 
 
 def scores(*arguments, **options):
@@ -155,16 +156,16 @@ def test_the_embedded_model_is_not_scored_on_what_it_was_fitted_to():
     ],
 )
 def test_gold_in_its_usual_spellings(row, gold):
-    assert datasets.gold_in(row) is gold
+    assert PairLayout().gold_in(row) is gold
 
 
 def test_an_annotation_that_went_through_a_spreadsheet():
     cells = {"Status": " OK ", "Label": "true analogy", "Needs Review": "TRUE", "confidence": "0,5"}
-    found = datasets.annotation_in({f"Annotation.{name}": cell for name, cell in cells.items()})
+    found = annotation_in({f"Annotation.{name}": cell for name, cell in cells.items()})
     assert (found.label, found.needs_review, found.confidence) == (Label.TRUE_ANALOGY, True, 0.5)
 
 
 @pytest.mark.parametrize("value", [2, 0.5, "analogy", ["Anomaly"], {"Anomaly": None}])
 def test_doubtful_gold_is_not_guessed_at(value):
     with pytest.raises(RowError):
-        datasets.parse_gold(value)
+        parse_gold(value)

@@ -8,7 +8,7 @@ from sklearn import metrics
 from a3e import Label
 from a3e.evals import labelling
 from a3e.schema import Annotation
-from a3e.stimuli import Record
+from a3e.stimuli.records import Record
 
 TRUE, FALSE, ANOMALY = Label.TRUE_ANALOGY, Label.FALSE_ANALOGY, Label.ANOMALY
 

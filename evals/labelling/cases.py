@@ -7,7 +7,9 @@ from typing import Any, Self
 
 from a3e.errors import A3EError, RowError
 from a3e.schema import Annotation, Label, Pair
-from a3e.stimuli import Columns, Record, datasets, pair_columns, pair_in
+from a3e.stimuli.labels import GOLD_NAMES, Gold
+from a3e.stimuli.pairs import PairLayout
+from a3e.stimuli.records import Columns, Record, find_column
 
 Key = tuple[Pair, int]
 """A pair, and how many times its file has had it before."""
@@ -17,7 +19,7 @@ Key = tuple[Pair, int]
 class Case:
     record: Record
     pair: Pair
-    gold: datasets.Gold | None
+    gold: Gold | None
 
     def value(self, column: str) -> Any:
         found = Columns(((column,),)).find(self.record.fields)
@@ -55,15 +57,14 @@ class Entry:
 class Layout:
     """Where a file has its stories and its gold labels."""
 
-    columns: Columns
+    pairs: PairLayout
     gold_column: str | None = None
     needs_gold: bool = True
     """Otherwise a column that merely has a usual name may hold anything."""
 
     @classmethod
     def of(cls, options: Mapping[str, Any], *, needs_gold: bool = True) -> Self:
-        columns = pair_columns(options.get("base_column"), options.get("target_column"))
-        return cls(columns, options.get("gold_column"), needs_gold)
+        return cls(PairLayout.take(dict(options)), options.get("gold_column"), needs_gold)
 
     def cases(self, name: object, records: Iterable[Record]) -> Iterator[Case]:
         return (Case(each, self.pair(each), self._gold(name, each)) for each in records)
@@ -71,29 +72,29 @@ class Layout:
     def pair(self, record: Record) -> Pair:
         """An unusable story is kept as it is, since its row is still shown and counted."""
         try:
-            return pair_in(record.fields, self.columns)
+            return self.pairs.pair_in(record.fields)
         except RowError:
-            names = self.columns.find(record.fields) or ("raw", "raw")
+            names = self.pairs.columns.find(record.fields) or ("raw", "raw")
             return Pair(*(str(record.fields.get(name) or "") for name in names))
 
     def check_gold(self, name: object, cases: Sequence[Case]) -> None:
         if all(case.gold is None for case in cases):
-            wanted = self.gold_column or ", ".join(datasets.GOLD_NAMES)
+            wanted = self.gold_column or ", ".join(GOLD_NAMES)
             found = ", ".join(repr(column[:40]) for column in list(cases[0].record.fields)[:30])
             why = f"looked in {wanted}; the columns are {found}"
             if not self.gold_column and _is_synthesized(cases[0].record):
                 why = "a synthesized row's label is a model's"
             raise A3EError(f"{name} has no gold labels: {why}. Name the column with --gold-column.")
 
-    def _gold(self, name: object, record: Record) -> datasets.Gold | None:
+    def _gold(self, name: object, record: Record) -> Gold | None:
         if record.error or (not self.gold_column and _is_synthesized(record)):
             return None
         try:
-            return datasets.gold_in(record.fields, self.gold_column)
+            return self.pairs.gold_in(record.fields)
         except RowError as error:
             if not (self.needs_gold or self.gold_column):
                 return None
-            column = datasets.find_gold_column(record.fields, self.gold_column)
+            column = self.pairs.gold_name(record.fields)
             raise A3EError(
                 f"{name}, {record.place}, column {column!r}: {error}. "
                 "Correct it, or name another column with --gold-column."
@@ -103,7 +104,7 @@ class Layout:
 def _is_synthesized(record: Record) -> bool:
     """Such a row's `label` is its annotator's own, which would always be found right."""
     names = record.fields.keys()
-    return names >= {"wanted", "origin"} and datasets.find_gold_column(names) == "label"
+    return names >= {"wanted", "origin"} and find_column(names, *GOLD_NAMES) == "label"
 
 
 def is_binary(cases: Iterable[Case]) -> bool:
@@ -121,7 +122,7 @@ def outcome(annotation: Annotation) -> str:
     return str(annotation.label or "failed")
 
 
-def class_name(label: datasets.Gold, binary: bool) -> str:
+def class_name(label: Gold, binary: bool) -> str:
     if not binary:
         return str(label)
     return "Analogy" if (label.is_analogy if isinstance(label, Label) else label) else "Not analogy"

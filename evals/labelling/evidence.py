@@ -6,7 +6,7 @@ from typing import Any
 
 from a3e.errors import RowError
 from a3e.schema import Annotation
-from a3e.stimuli import split_sentences
+from a3e.stimuli.pairs import split_sentences
 
 from .cases import Case, class_name, outcome
 

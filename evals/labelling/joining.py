@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from a3e.errors import A3EError, RowError
 from a3e.schema import Annotation, Label
-from a3e.stimuli import datasets
+from a3e.stimuli.labels import annotation_in
 
 from .cases import Case, Entry, Key, keyed
 
@@ -36,7 +36,7 @@ def join_files(files: Mapping[str, Sequence[Case]]) -> tuple[list[Case], dict[st
 
 def annotation_of(name: str, case: Case) -> Annotation | None:
     try:
-        return datasets.annotation_in(case.record.fields)
+        return annotation_in(case.record.fields)
     except RowError as error:
         # A damaged annotation gave no label, which is what a failure is.
         cause = f"{name}, {case.record.place}: {error}"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from a3e.errors import A3EError
 from a3e.jsontext import digest
 from a3e.schema import clean_story
-from a3e.stimuli.sentences import split_sentences
+from a3e.stimuli.pairs import split_sentences
 
 _HELD_OUT_EVERY = 16
 _MENTION = re.compile(r"\[([A-Z]) ([^][]+)\]")

@@ -18,7 +18,7 @@ from a3e.models.embedded.fitted import FittedModel, Heads, adapter_file, pair_ha
 from a3e.models.embedded.hub import BASES
 from a3e.models.embedded.model import align_all, load_encoder, reader_of
 from a3e.schema import Label, Pair
-from a3e.stimuli.sentences import split_sentences
+from a3e.stimuli.pairs import split_sentences
 
 from .regression import FOLDS, Features, cross_fitted, refit, review_threshold
 from .sampling import Truth

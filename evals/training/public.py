@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from a3e.errors import A3EError
 from a3e.jsontext import digest
-from a3e.stimuli.datasets.downloads import PinnedFile
+from a3e.stimuli.datasets import PinnedFile
 
 from .corpus import Story
 from .sampling import Contrast, Example, Truth

@@ -14,7 +14,8 @@ from typing import IO, Any
 from a3e.errors import A3EError, RowError
 from a3e.jsontext import digest, to_json
 from a3e.settings import Settings
-from a3e.stimuli import Columns, Record, read_records
+from a3e.stimuli.reading import read_records
+from a3e.stimuli.records import Columns, Record
 from a3e.store.cache import Cache
 
 from ..chat import ChatModel, Reply, Request

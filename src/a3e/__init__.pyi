@@ -18,6 +18,7 @@ from .schema import Label as Label
 from .settings import JudgeOptions as JudgeOptions
 from .settings import ModelOptions as ModelOptions
 from .settings import Options as Options
+from .stimuli.pairs import LayoutOptions as LayoutOptions
 from .store.runs import RunSummary as RunSummary
 from .synthesis import Synthesis as Synthesis
 from .synthesis import synthesize as synthesize

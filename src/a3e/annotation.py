@@ -19,8 +19,8 @@ from .runner.sources import Source, pair_source
 from .runner.tasks import Task, annotation_task
 from .schema import FilterOutcome, Label
 from .settings import STANDARD_STREAM, Options, PathLike, Settings
-from .stimuli.pairs import PairLayout
-from .stimuli.reading import Data, is_stream, path_of
+from .stimuli.pairs import LayoutOptions, PairLayout
+from .stimuli.reading import Data, is_stream, path_of, unzipped
 from .store.jobs import Call
 from .store.runs import Run, RunSummary
 
@@ -31,6 +31,10 @@ log = logging.getLogger("a3e")
 
 Output = PathLike | Literal[True] | None
 """A file, `-` for stdout, True for the default name, or None for no file."""
+
+
+class PairOptions(LayoutOptions, Options, total=False):
+    """The options of a function that reads pairs and judges them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,12 +80,10 @@ def annotate(
     output: Output,
     *,
     model: str | BaseChatModel | None = None,
-    base_column: str | None = None,
-    target_column: str | None = None,
     shard: str | None = None,
     ray: str | None = None,
     workers: int | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[PairOptions],
 ) -> AnnotationSummary:
     """Label each pair of stories in `data`, and write the rows with their annotations.
 
@@ -92,15 +94,13 @@ def annotate(
         output: A file, whose extension picks the format; `-` for stdout; or True for
             `<stem>.annotated.jsonl` beside the input.
         model: As for `Annotator`. Without it or `base_url`, the embedded model judges.
-        base_column: The column of the base story, if it has none of the usual names.
-        target_column: The same for the target story.
         shard: `I/N` takes only the Ith of N slices, with a database and an output of its own.
         ray: The address of a Ray cluster, over which `data`, a folder of shards, is spread.
         workers: How many Ray workers there are.
-        **options: See `a3e.Options`.
+        **options: See `a3e.LayoutOptions` and `a3e.Options`.
     """
-    call, settings = Call.of("annotate", locals()), Settings.of(model, **options)
-    layout, path = PairLayout(base_column, target_column), path_of(data)
+    call, layout = Call.of("annotate", locals()), PairLayout.take(options)
+    settings, path = Settings.of(model, **options), path_of(data)
     _check_cluster_options(path, settings, shard, ray, workers)
     if path and ray is not None:
         return _annotate_on_ray(path, output, settings, layout, ray, workers)
@@ -139,9 +139,7 @@ def filter(
     min_confidence: float | None = None,
     keep_unsure: bool = False,
     model: str | BaseChatModel | None = None,
-    base_column: str | None = None,
-    target_column: str | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[PairOptions],
 ) -> FilterSummary:
     """Write the pairs in `data` that have a wanted label, with their annotations.
 
@@ -155,11 +153,10 @@ def filter(
         min_confidence: Keep only labels at least this probable.
         keep_unsure: Also keep wanted labels that need review.
         model: As for `Annotator`.
-        base_column: The column of the base story, if it has none of the usual names.
-        target_column: The same for the target story.
-        **options: See `a3e.Options`.
+        **options: See `a3e.LayoutOptions` and `a3e.Options`.
     """
-    call, settings = Call.of("filter", locals()), Settings.of(model, **options)
+    call, layout = Call.of("filter", locals()), PairLayout.take(options)
+    settings = Settings.of(model, **options)
     rule, path = FilterRule.of(settings, keep, min_confidence, keep_unsure), path_of(data)
     if rejected is True and path and is_stream(path):
         rejected = None
@@ -168,7 +165,7 @@ def filter(
         _File.of(rejected, path, "rejected", partial(rule.lines, kept=False)),
     ]
     with Runner(settings, call) as runner:
-        source = runner.open(pair_source(data, PairLayout(base_column, target_column)))
+        source = runner.open(pair_source(data, layout))
         runner.outputs.check_rows(*(file.path for file in files))
         task = annotation_task(runner.models, settings, rule.wanted)
         run, written = _run_and_write(runner, task, source, files)
@@ -198,7 +195,7 @@ class _File:
             raise A3EError("Rows that come from no file give the output no name. Name a file.")
         if is_stream(source):
             return cls(STANDARD_STREAM, True, lines)
-        return cls(source.with_name(f"{source.stem}.{kind}.jsonl"), False, lines)
+        return cls(source.with_name(f"{unzipped(source).stem}.{kind}.jsonl"), False, lines)
 
     def other_names(self, annotator: str) -> Iterator[Path]:
         """A default name that is taken gets the annotator's."""

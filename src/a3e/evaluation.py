@@ -13,8 +13,6 @@ from .evals import labelling, pages
 from .schema import Annotation
 from .settings import JudgeOptions, Settings
 from .stimuli import datasets
-from .stimuli.pairs import pair_in
-from .stimuli.reading import read_records
 from .stimuli.records import Record
 from .store.database import Database
 from .store.jobs import Call
@@ -115,7 +113,7 @@ def _run_methods(
     )
     compared = _compared(settings, options)
     records = [case.record for case in cases if case.gold is not None]
-    source = Source.listed(name, records, lambda row: pair_in(row, layout.columns)._asdict())
+    source = Source.listed(name, records, lambda row: layout.pairs.pair_in(row)._asdict())
     with Runner(settings, call) as runner:
         # Every model is reached first, so that a wrong name is not found out hours into the run.
         tasks = [annotation_task(runner.models, each) for each in compared]
@@ -174,7 +172,7 @@ def _read(paths: Sequence[Path], layout: labelling.Layout, dataset: str | None) 
         copies: Sequence[Path | None] = paths or (None,)
         records = {str(copy or dataset): datasets.read_dataset(dataset, copy) for copy in copies}
     else:
-        records = {str(path): read_records(path, layout.columns) for path in paths}
+        records = {str(path): layout.pairs.read(path) for path in paths}
     return {name: list(layout.cases(name, rows)) for name, rows in records.items()}
 
 
@@ -244,7 +242,7 @@ def _read_source(name: str, view: labelling.View, options: Options) -> _Source:
         with Database(options["db"], create=False) as database:
             return _read_run(Run.find(database, int(name) if name else None), view, options)
     path = Path(name)
-    records = read_records(path, labelling.Layout.of(options).columns)
+    records = labelling.Layout.of(options).pairs.read(path)
     page = path.with_name(f"{'stdin' if name == '-' else path.stem}{_ending(view)}")
     return _Source(name, page, options, *_thinned(name, records, view, options))
 

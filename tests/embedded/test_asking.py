@@ -9,7 +9,7 @@ from support import ROOT, read_jsonl
 
 from a3e.models.embedded.cross_encoder import CrossEncoder
 from a3e.models.embedded.model import EmbeddedModel
-from a3e.stimuli.sentences import split_sentences
+from a3e.stimuli.pairs import split_sentences
 
 HERE = Path(__file__).parent
 

@@ -8,7 +8,7 @@ from support import ROOT, SHARED, a3e, needs_shared, read_jsonl, write_jsonl
 from a3e import Annotator, Label
 from a3e.models.embedded.fitted import trained_on
 from a3e.models.embedded.language import languages
-from a3e.stimuli.sentences import split_sentences
+from a3e.stimuli.pairs import split_sentences
 
 BASE = (
     "A miller let a stray cat sleep in his loft out of pity. The cat killed the mice that had been "

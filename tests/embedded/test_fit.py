@@ -8,11 +8,12 @@ import pytest
 from click.testing import CliRunner
 from support import a3e, read_jsonl, write_jsonl
 
-from a3e import Annotator, Label, stimuli
+from a3e import Annotator, Label
 from a3e.commands.fit import command
 from a3e.errors import A3EError
 from a3e.evals.training.labelled import read_labelled
 from a3e.models.embedded.fitted import trained_on
+from a3e.stimuli.pairs import PairLayout
 
 ANIMALS = ["fox", "owl", "ox", "hen", "wolf", "crab", "mole", "swan", "toad", "elk", "bee", "ant"]
 
@@ -92,7 +93,7 @@ def test_labels_come_from_corrections_before_annotations_and_bad_rows_are_named(
         row(7, label="Mere Appearance"),
     ]
 
-    read = read_labelled(write_jsonl("a.jsonl", rows), stimuli.pair_columns(), None)
+    read = read_labelled(write_jsonl("a.jsonl", rows), PairLayout())
 
     golds = [Label.ANOMALY, Label.TRUE_ANALOGY, False, Label.MERE_APPEARANCE]
     assert [gold for _, gold in read.examples] == golds

@@ -30,14 +30,6 @@ if TYPE_CHECKING:
 _SKIPPED_SHOWN = 3
 _ASK_FOR_A_RUN = ("methods", "models", "base_url", "votes", "cascade", "batch_out", "batch_in")
 
-layout_options = combined(
-    column_options,
-    click.option(
-        "--gold-column",
-        metavar="NAME",
-        help="[default: the first of ground_truth, gold, gold_label, label, is_analogy]",
-    ),
-)
 page_options = combined(
     click.option(
         "--limit",
@@ -80,7 +72,7 @@ page_options = combined(
     help="Also write the report and review page.",
 )
 @page_options
-@layout_options
+@column_options
 @judge_options
 @batch_options
 def evaluate(as_json: bool, **options: Any) -> None:
@@ -121,7 +113,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @page_options
 @shared("--seed", default=0, help="Seeds the samples and the intervals.")
 @shared("--embedded", type=click.Path(path_type=Path), help="The fitted model that annotated.")
-@layout_options
+@column_options
 @database_option
 def report(sources: tuple[str, ...], **options: Any) -> None:
     """Write one HTML page to read, correct and audit annotations.
@@ -140,7 +132,6 @@ def report(sources: tuple[str, ...], **options: Any) -> None:
     "-o", "--output", type=click.Path(path_type=Path), required=True, help="The file to write."
 )
 @column_options
-@click.option("--gold-column", metavar="NAME", help="The column of the label.")
 @shared("--embedded", type=click.Path(path_type=Path), help="Start from this fitted model.")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 def fit(file: Path, output: Path, as_json: bool, **options: Any) -> None:
@@ -150,14 +141,13 @@ def fit(file: Path, output: Path, as_json: bool, **options: Any) -> None:
     as ground_truth, label or is_analogy or, where that is missing or blank, from the annotation
     that `annotate` wrote. Accuracy is cross-validated, split by base story.
     """
-    from a3e import stimuli
     from a3e.evals.training.fitting import fit_model
     from a3e.evals.training.labelled import read_labelled
+    from a3e.stimuli.pairs import PairLayout
     from a3e.store.outputs import Outputs
 
     Outputs(None, protected=[file]).check(output)
-    columns = stimuli.pair_columns(options["base_column"], options["target_column"])
-    labelled = read_labelled(file, columns, options["gold_column"])
+    labelled = read_labelled(file, PairLayout.take(options))
     for line in _reading_lines(labelled):
         click.echo(line, err=True)
     fitted = fit_model(labelled.examples, options["embedded"], progress=True)

@@ -164,5 +164,38 @@ batch_options = combined(
 )
 column_options = combined(
     click.option("--base-column", metavar="NAME", help="The column of the base story."),
-    click.option("--target-column", metavar="NAME", help="The column of the target story."),
+    click.option(
+        "--target-column",
+        metavar="NAME[=LABEL]",
+        multiple=True,
+        callback=lambda _, __, names: names if len(names) > 1 else next(iter(names), None),
+        help="The column of the target story, or of a list of targets. May be repeated. "
+        "LABEL is the gold of that column's pairs.",
+    ),
+    click.option(
+        "--answer-column",
+        metavar="NAME",
+        help="The column that gives the right target, by number, letter or text.",
+    ),
+    click.option(
+        "--answers-from",
+        type=click.IntRange(0, 1),
+        metavar="0|1",
+        help="The number of the first target, where the answers leave it open.",
+    ),
+    click.option(
+        "--gold-column",
+        metavar="NAME",
+        help="[default: the first of ground_truth, gold, gold_label, label, is_analogy]",
+    ),
+    click.option(
+        "--gold-at-least",
+        type=float,
+        metavar="N",
+        help="Read a numeric gold column, such as votes, as yes from N up.",
+    ),
+    click.option(
+        "--encoding", metavar="NAME", help="[default: UTF-8 for JSON; guessed for a text table]"
+    ),
 )
+"""The library's LayoutOptions."""

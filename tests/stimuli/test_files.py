@@ -17,7 +17,9 @@ from support import SHARED, a3e, marked_pair, needs_shared, read_jsonl
 
 from a3e import A3EError
 from a3e.errors import RowError
-from a3e.stimuli import Columns, pair_columns, pair_in, read_records
+from a3e.stimuli.pairs import PairLayout
+from a3e.stimuli.reading import read_records
+from a3e.stimuli.records import Columns
 from a3e.store.database import Database
 from a3e.store.jobs import Job
 from a3e.store.outputs import Outputs
@@ -27,7 +29,8 @@ ROWS = [
     {"id": "007", "base": "Zoë didn’t pay; the café shut.", "target": 'He said "no", and left.'},
     {"id": "1e3", "base": "One line.\nAnother line.", "target": "A £5 note blew away."},
 ]
-COLUMNS = pair_columns()
+LAYOUT = PairLayout()
+COLUMNS = LAYOUT.columns
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
@@ -92,13 +95,13 @@ def test_a_workbook_is_read_from_the_sheet_with_the_columns(caplog):
 )
 def test_columns_are_found_by_their_usual_names(header):
     (record,) = read("pairs.csv", f"{header}\nA  fox.,A cat.")
-    assert pair_in(record.fields, COLUMNS) == ("A fox.", "A cat.")
+    assert LAYOUT.pair_in(record.fields) == ("A fox.", "A cat.")
 
 
 def test_columns_can_be_named():
-    columns = pair_columns("left", "Right")
-    (record,) = read("pairs.csv", "base,target,left,right\na,b,c,d", columns)
-    assert pair_in(record.fields, columns) == ("c", "d")
+    layout = PairLayout("left", "Right")
+    (record,) = read("pairs.csv", "base,target,left,right\na,b,c,d", layout.columns)
+    assert layout.pair_in(record.fields) == ("c", "d")
 
 
 @pytest.mark.parametrize(
@@ -145,7 +148,7 @@ def test_a_stray_quote_or_comma_costs_only_its_own_row():
 )
 def test_what_is_no_story_fails_its_row(story, cause):
     with pytest.raises(RowError, match=cause):
-        pair_in({"base": "A fox.", "target": story}, COLUMNS)
+        LAYOUT.pair_in({"base": "A fox.", "target": story})
 
 
 def test_bad_rows_fail_alone_and_good_ones_pass_through_untouched(server):

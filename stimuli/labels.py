@@ -1,8 +1,9 @@
-"""Reading back the annotation in a row that `annotate` wrote, in any of its formats."""
+"""The labels in a row: its gold, and the annotation that `annotate` wrote."""
 
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,9 +11,37 @@ from pydantic import ValidationError
 from a3e.errors import A3EError, RowError
 from a3e.schema import Annotation, Label
 
+Gold = Label | bool
+"""One of the six labels, or only whether the pair is an analogy."""
+
+GOLD_NAMES = ("ground_truth", "gold", "gold_label", "label", "is_analogy")
+_YES_OR_NO = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
+    ("false", "no", "n", "0", "0.0"), False
+)
 _PREFIX = "annotation."
 _ROUNDING = 1e-3
 _JSON_CELLS = ("probabilities", "entities", "mapping")
+
+
+def parse_gold(value: object, at_least: float | None = None) -> Gold | None:
+    """None for a blank. With `at_least`, a number is yes or no by whether it reaches that."""
+    text = "" if value is None else str(value).strip()
+    if text.casefold() in ("", "nan", "#n/a"):
+        return None
+    if at_least is not None and text.casefold() not in ("true", "false"):
+        try:
+            return float(text.replace(",", ".")) >= at_least
+        except ValueError:
+            raise RowError(f"{text[:60]!r} is not a number, which --gold-at-least needs") from None
+    if text.casefold() in _YES_OR_NO:
+        return _YES_OR_NO[text.casefold()]
+    if isinstance(value, str):
+        with suppress(A3EError):
+            return Label.parse(text)
+    advice = " (for a count, see --gold-at-least)" * text.replace(".", "").isdigit()
+    raise RowError(
+        f"{text[:60]!r} is neither yes nor no, nor one of the labels {', '.join(Label)}{advice}"
+    )
 
 
 def annotation_in(row: Mapping[str, Any]) -> Annotation | None:
@@ -38,7 +67,7 @@ def _in_cells(row: Mapping[str, Any]) -> dict[str, Any]:
     }
     tidied = {
         "status": cells.get("status", "").casefold(),
-        "confidence": cells.get("confidence", "").replace(",", "."),
+        **{name: cells.get(name, "").replace(",", ".") for name in ("score", "confidence")},
     }
     return cells | tidied | {name: json.loads(cells.get(name) or "null") for name in _JSON_CELLS}
 

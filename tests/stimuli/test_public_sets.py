@@ -14,6 +14,7 @@ from a3e.errors import A3EError
 from a3e.evals import labelling
 from a3e.schema import Pair
 from a3e.stimuli import datasets
+from a3e.stimuli.pairs import PairLayout
 
 CONTENT = b'[{"base": "A fox ran.", "target": "A cat ran.", "ground_truth": "Anomaly"}]'
 PINNED = datasets.PinnedFile(
@@ -60,7 +61,7 @@ def test_a_wrong_download_is_refused_and_not_kept(mirror, change, message):
 def test_with_no_network_eval_says_how_to_use_a_copy(mirror):
     go_offline(mirror)
     message = a3e("eval", "--dataset", "gentner", status=2).stderr
-    assert "no working connection" in message and "a3e eval FILE --dataset gentner" in message
+    assert "no working connection" in message and " eval FILE --dataset gentner" in message
 
 
 def test_a_copy_in_the_authors_format_is_scored_beside_the_published_figures(server):
@@ -82,7 +83,7 @@ def test_the_authors_files_give_the_same_pairs_as_the_flat_ones(name):
     folder = SHARED / "analogies"
     copy = folder / "as-published" / Path(datasets.DATASETS[name].file.path).name
     flat = Counter(
-        (Pair.of(row["base"], row["target"]), datasets.gold_in(row), row.get("kind"))
+        (Pair.of(row["base"], row["target"]), PairLayout().gold_in(row), row.get("kind"))
         for row in read_jsonl(folder / f"{name}.jsonl")
     )
     cases = list(labelling.Layout.of({}).cases(name, datasets.read_dataset(name, copy)))
