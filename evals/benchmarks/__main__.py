@@ -8,12 +8,12 @@ from .client import busy, cpu, scale, startup
 from .embedded_model import embedded
 from .faults import flaky, kills
 from .features import features
-from .in_process import spatial
+from .in_process import decoding
 from .measuring import Options
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (cpu, busy, startup, scale, features, embedded, spatial, kills, flaky)
+    for each in (cpu, busy, startup, scale, features, embedded, decoding, kills, flaky)
 }
 
 

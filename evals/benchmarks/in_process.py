@@ -1,55 +1,97 @@
-"""A spatial condition in process, beside a loop that calls `generate` on one prompt at a time."""
+"""The decoder of models in process, beside transformers' own two ways to batch."""
 
+import asyncio
 import json
 import time
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from a3e.annotator import Annotator
+from a3e.models.chat import Request
 from a3e.nodes.spatial.trials import MAX_TOKENS
 from a3e.nodes.spatial.wording import Wording
-from a3e.prompts.loader import Prompts
-from a3e.schema import Item
+from a3e.prompts import Prompts
+from a3e.settings import Settings
+from a3e.stimuli.spatial.design import Condition, trials
+from a3e.stimuli.spatial.verbs import choose_verbs
 
-from .measuring import A3E, Figures, Options, measure
+from ..scripted import ScriptedServer
+from .inputs import write_pairs
+from .measuring import Figures, Options
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_SAMPLES = {"regular": 48, "analogy": 24}
+_BATCH_SIZES = (8, 32)
+_NEW_TOKENS = 48
 
 
-def spatial(options: Options) -> Figures:
-    """720 textual prompts without retries. The loop is timed on a sample and scaled up."""
-    for prompting, sample in _SAMPLES.items():
-        condition = ("--rendering", "textual", "--prompting", prompting, "--retries", 0)
-        size = ("--verbs", 1, "--orders", 2) if options.quick else ()
-        cost = measure(
-            *A3E, "spatial", "run", "--model", _MODEL, *condition, *size, "-o", prompting
+def decoding(options: Options) -> Figures:
+    """SmolLM2-135M: greedy replies of up to 48 tokens to the same prompts, with no schema."""
+    # The other benchmarks need not wait for torch.
+    from a3e.models.local.chat import LocalChat
+    from a3e.models.local.loading import load
+    from a3e.models.local.prompting import prompt_text
+
+    model = load(_MODEL)
+    for name, requests in _workloads(options):
+        chat = LocalChat(_MODEL, model, Settings())
+        texts = [prompt_text(model, request) for request in requests]
+        prompts = model.tokenizer(texts, add_special_tokens=False).input_ids
+        limit = requests[0].max_tokens
+        ours = _cpu_seconds(asyncio.run, _ask_all(chat, requests))
+        yield f"{name}, {len(requests)} prompts", f"CPU {ours:.1f} s"
+        peers = {f"generate, {size} at once": (_padded, size) for size in _BATCH_SIZES}
+        for peer, (run, size) in (peers | {"generate_batch": (_continuous, 32)}).items():
+            theirs = _cpu_seconds(run, model, prompts, limit, size)
+            yield f"peer: {peer}", f"CPU {theirs:.1f} s ({theirs / ours:.1f}x)"
+
+
+def _workloads(options: Options) -> Iterator[tuple[str, list[Request]]]:
+    pairs, orders = (1, 1) if options.quick else (8, 12)
+    with ScriptedServer() as server, Annotator(base_url=server.url) as annotator:
+        lines = write_pairs(pairs, options.seed).read_text().splitlines()
+        list(annotator.annotate_many(map(json.loads, lines)))
+    chats = sorted((body["messages"] for body in server.requests), key=str)
+    yield "annotation", [Request(messages=chat, max_tokens=_NEW_TOKENS) for chat in chats]
+    for prompting in ("regular", "analogy"):
+        wording, limit = (
+            Wording.named(Prompts(), prompting),
+            min(MAX_TOKENS[prompting], _NEW_TOKENS),
         )
-        yield f"spatial run, {prompting}", cost
-        lines = next(Path(prompting).glob("*.jsonl")).read_bytes().splitlines()
-        # An odd step passes through different option orders as well as different verbs.
-        rows = list(map(json.loads, lines))[:: len(lines) // sample | 1]
-        for dtype in ("float32", "bfloat16"):
-            yield f"peer: the loop in {dtype}", _time_loop(dtype, rows, len(lines))
+        rows = trials(Condition("textual", prompting), choose_verbs("4"), orders)
+        requests = [
+            Request(messages=messages, prefill=start, max_tokens=limit)
+            for messages, start in map(wording.chat, rows)
+        ]
+        yield f"spatial, {prompting}", requests
 
 
-def _time_loop(dtype: str, rows: list[Item], total: int) -> str:
-    import transformers  # The other benchmarks need not wait for it.
-
-    tokenizer = transformers.AutoTokenizer.from_pretrained(_MODEL)
-    network = transformers.AutoModelForCausalLM.from_pretrained(_MODEL, dtype=dtype)
-    wording = Wording.named(Prompts(), rows[0]["prompting"])
-    _generate(network, tokenizer, wording, rows[0])  # The first call reads the weights from disk.
-    wall, cpu = time.perf_counter(), time.process_time()
-    same = sum(_generate(network, tokenizer, wording, row) == row["response"] for row in rows)
-    wall, cpu, scale = time.perf_counter() - wall, time.process_time() - cpu, total / len(rows)
-    return f"{wall * scale:.0f} s, CPU {cpu * scale:.0f} s; {same} of {len(rows)} replies the same"
+def _cpu_seconds(work: Callable[..., object], *arguments: object) -> float:
+    started = time.process_time()
+    work(*arguments)
+    return time.process_time() - started
 
 
-def _generate(network: Any, tokenizer: Any, wording: Wording, row: Item) -> str:
-    messages, start = wording.chat(row)
-    chat = [*messages, {"role": "assistant", "content": start}]
-    inputs = tokenizer.apply_chat_template(chat, continue_final_message=True, return_tensors="pt")
-    limit = MAX_TOKENS[row["prompting"]]
-    tokens = network.generate(**inputs, do_sample=False, max_new_tokens=limit)
-    new = tokens[0, inputs["input_ids"].shape[1] :]
-    return str(tokenizer.decode(new, skip_special_tokens=True))
+async def _ask_all(chat: Any, requests: list[Request]) -> None:
+    await asyncio.gather(*map(chat.complete, requests))
+
+
+def _padded(model: Any, prompts: list[list[int]], limit: int, size: int) -> None:
+    for start in range(0, len(prompts), size):
+        batch = {"input_ids": prompts[start : start + size]}
+        inputs = model.tokenizer.pad(batch, padding_side="left", return_tensors="pt")
+        model.network.generate(**inputs, do_sample=False, max_new_tokens=limit)
+
+
+def _continuous(model: Any, prompts: list[list[int]], limit: int, size: int) -> None:
+    from transformers import ContinuousBatchingConfig, GenerationConfig
+
+    greedy = GenerationConfig(  # type: ignore[no-untyped-call]
+        do_sample=False, max_new_tokens=limit, eos_token_id=sorted(model.end_tokens)
+    )
+    # With its default pages of 256 tokens, these prompts would share hardly any.
+    pages = ContinuousBatchingConfig(
+        page_size=32, num_blocks=1024, max_batch_tokens=256, max_requests_per_batch=size
+    )
+    replies = model.network.generate_batch(prompts, greedy, pages, warmup=False)
+    assert all(reply.generated_tokens for reply in replies.values())
+    assert len(replies) == len(prompts)

@@ -1,5 +1,7 @@
 """Finding a Hugging Face model in a folder, the cache or the hub, and loading it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,11 +21,17 @@ from a3e.jsontext import digest
 
 @dataclass(frozen=True)
 class Loaded:
+    """A network with its tokenizer."""
+
     network: Any
     tokenizer: Any
     processor: Any | None
     """Only a vision model has one."""
     revision: str
+
+    @property
+    def template(self) -> str:
+        return str((self.processor or self.tokenizer).chat_template or "")
 
     @property
     def context(self) -> int | None:
@@ -36,9 +44,23 @@ class Loaded:
         return frozenset(token for token in ends if token is not None)
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logs: Any = transformers.logging
+    level, had_bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    logs.set_verbosity_error()
+    logs.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logs.set_verbosity(level)
+        if had_bars:
+            logs.enable_progress_bar()
+
+
+@_quietly()
 def load(name: str) -> Loaded:
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    """Load a model onto the best device, and never run code that comes with it."""
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
         raise A3EError(f"{name} is not a folder with a Hugging Face model.")
     try:
@@ -60,7 +82,7 @@ def _load(name: str, *, local_files_only: bool) -> Loaded:
     kind = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
     reader: Any = transformers.AutoProcessor if sees else transformers.AutoTokenizer
     front = reader.from_pretrained(name, **source)
-    network = kind.from_pretrained(name, **source, **_placement())
+    network = kind.from_pretrained(name, **source, **_placement(config))
     _multiply_with_onednn(network.requires_grad_(False))
     revision = _revision(name)
     if sees:
@@ -78,11 +100,13 @@ def _sees(name: str, config: Any) -> bool:
     return False
 
 
-def _placement() -> dict[str, Any]:
+def _placement(config: Any) -> dict[str, Any]:
     if torch.accelerator.is_available():
         return {"dtype": "auto", "device_map": "auto"}
-    # In half precision an answer would depend on which prompts share its batch.
-    return {"dtype": torch.float32}
+    # Where a processor has to emulate half precision, it is slower than float32.
+    features = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    has_it = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    return {"dtype": torch.bfloat16 if has_it and config.dtype == torch.bfloat16 else torch.float32}
 
 
 def _multiply_with_onednn(network: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .drafts import Draft
+from .generation import Generation
 from .loading import Loaded
 
 _BATCH_SIZE = 8
@@ -16,8 +16,10 @@ _IMAGES_REMEMBERED = 64
 
 
 class PaddedDecoder:
+    """Finishes a few generations a step."""
+
     def __init__(self, model: Loaded) -> None:
-        self.active: list[Draft] = []
+        self.active: list[Generation] = []
         # Padding changes a tokenizer's state, and the original is in use on another thread.
         tokenizer, processor = deepcopy((model.tokenizer, model.processor))
         tokenizer.padding_side = "left"
@@ -26,7 +28,7 @@ class PaddedDecoder:
             processor.tokenizer = tokenizer
         self._model = replace(model, tokenizer=tokenizer, processor=processor)
 
-    def step(self, waiting: deque[Draft]) -> None:
+    def step(self, waiting: deque[Generation]) -> None:
         """Finish one batch. A processor takes images for all of its prompts or for none."""
         self.active = [waiting.popleft()]
         while waiting and len(self.active) < _BATCH_SIZE:
@@ -34,17 +36,17 @@ class PaddedDecoder:
                 break
             self.active.append(waiting.popleft())
         network, inputs = self._model.network, self._inputs()
-        for draft, tokens, real in zip(
+        for generation, tokens, real in zip(
             self.active, inputs.input_ids, inputs.attention_mask, strict=True
         ):
-            draft.prompt = tokens[real.bool()].tolist()  # Only now do pictures count in full.
+            generation.prompt = tokens[real.bool()].tolist()  # Only now do pictures count in full.
         network.generate(
             **inputs.to(network.device),
-            max_new_tokens=max(draft.limit for draft in self.active),
+            max_new_tokens=max(generation.limit for generation in self.active),
             do_sample=False,
             num_beams=1,
             repetition_penalty=1.0,
-            logits_processor=[self._let_drafts_choose],
+            logits_processor=[self._let_each_choose],
             stopping_criteria=[self._are_finished],
             eos_token_id=None,
             pad_token_id=self._model.tokenizer.pad_token_id,
@@ -52,31 +54,33 @@ class PaddedDecoder:
         self.active = []
 
     def _inputs(self) -> Any:
-        processor, drafts = self._model.processor, self.active
-        if not (processor and drafts[0].images):
-            prompts = {"input_ids": [draft.prompt for draft in drafts]}
+        processor, generations = self._model.processor, self.active
+        if not (processor and generations[0].images):
+            prompts = {"input_ids": [generation.prompt for generation in generations]}
             return self._model.tokenizer.pad(prompts, return_tensors="pt")
         # Tiling helps with fine print. On simple pictures it only multiplies the work by 17.
         tiles = hasattr(processor.image_processor, "do_image_splitting")
         return processor(
-            text=[draft.text for draft in drafts],
-            images=[draft.images for draft in drafts],
+            text=[generation.text for generation in generations],
+            images=[generation.images for generation in generations],
             padding=True,
             add_special_tokens=False,
             return_tensors="pt",
             **({"do_image_splitting": False} if tiles else {}),
         )
 
-    def _let_drafts_choose(self, tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+    def _let_each_choose(self, tokens: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
         chosen = [
-            0 if draft.finished.done() else draft.advance(row)
-            for draft, row in zip(self.active, logits, strict=True)
+            0 if generation.finished.done() else generation.advance(row)
+            for generation, row in zip(self.active, logits, strict=True)
         ]
         only = torch.tensor(chosen, device=logits.device)[:, None]
         return torch.full_like(logits, -torch.inf).scatter(1, only, 0.0)
 
     def _are_finished(self, tokens: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
-        return torch.tensor([draft.finished.done() for draft in self.active], device=tokens.device)
+        return torch.tensor(
+            [generation.finished.done() for generation in self.active], device=tokens.device
+        )
 
 
 def remember_images(network: Any) -> None:

@@ -11,18 +11,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from a3e.errors import A3EError
 
 _IMAGES_A_PROMPT = 8
 _STOPPING_SECONDS = 20
+_PARSERS_BY_TAG = {"[THINK]": "mistral", "<seed:think>": "seed_oss", "<|think|>": "gemma4"}
 _NO_TELEMETRY = dict.fromkeys(
     ("DO_NOT_TRACK", "VLLM_NO_USAGE_STATS", "HF_HUB_DISABLE_TELEMETRY"), "1"
 )
 
 
 class ServerPlan(NamedTuple):
+    """A server's command line, and where it will listen."""
+
     arguments: list[str]
     host: str
     port: int
@@ -34,17 +37,19 @@ class ServerPlan(NamedTuple):
 
 
 def plan_server(model: str, host: str, port: int, extra: Sequence[str] = ()) -> ServerPlan:
+    """Choose the server for this machine. `extra` goes to it unchanged."""
     import torch
 
     address = ["--host", host, "--port", str(port)]
     if gpus := torch.cuda.device_count():
-        arguments = ["vllm", "serve", model, *address, *vllm_flags(gpus, extra)]
+        arguments = ["vllm", "serve", model, *address, *vllm_flags(model, gpus, extra)]
     else:
         arguments = ["transformers", "serve", model, *address]
     return ServerPlan([*arguments, *extra], host, port)
 
 
-def vllm_flags(gpus: int, extra: Sequence[str] = ()) -> list[str]:
+def vllm_flags(model: str, gpus: int, extra: Sequence[str] = ()) -> list[str]:
+    """The options that suit this model on so many GPUs, less those that the user gives."""
     flags = [
         "--enable-prefix-caching",
         *("--limit-mm-per-prompt", json.dumps({"image": _IMAGES_A_PROMPT})),
@@ -53,12 +58,50 @@ def vllm_flags(gpus: int, extra: Sequence[str] = ()) -> list[str]:
         json.dumps({"backend": "xgrammar", "disable_any_whitespace": True}),
     ]
     names = {word.partition("=")[0].replace("_", "-") for word in extra}
+    # Without a parser, vLLM would apply a schema from the first token and leave no room to think.
+    if "--reasoning-parser" not in names and (parser := _reasoning_parser(model)):
+        flags += ["--reasoning-parser", parser]
     if any(name.endswith("parallel-size") or name in ("-tp", "-pp", "-dp") for name in names):
         return flags
-    # A model's attention heads must divide among the tensor ranks, as they do by powers of two.
-    tensor = min(gpus & -gpus, 8)
+    tensor = _tensor_size(model, gpus)
     stages = gpus // tensor
     return [*flags, "--tensor-parallel-size", str(tensor), "--pipeline-parallel-size", str(stages)]
+
+
+def _tensor_size(model: str, gpus: int) -> int:
+    """Attention heads must divide among the ranks; key-value heads divide or are copied."""
+    import transformers
+
+    config: dict[str, Any] = {}
+    with suppress(OSError, ValueError):  # vLLM will say why it cannot read the model.
+        config = transformers.PreTrainedConfig.get_config_dict(model)[0]
+    config = config.get("text_config") or config
+    heads = config.get("num_attention_heads") or config.get("n_head") or 8
+    shared = config.get("num_key_value_heads") or heads
+    sizes = (size for size in (8, 4, 2, 1) if not (gpus % size or heads % size))
+    return next(size for size in sizes if not (shared % size and size % shared))
+
+
+def _reasoning_parser(model: str) -> str | None:
+    """vLLM's parser for the way in which the model's chat template starts its thinking."""
+    import transformers
+    from jinja2 import TemplateError
+
+    try:
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model, trust_remote_code=False)
+        chat, options = [{"role": "user", "content": "Hello"}], {"add_generation_prompt": True}
+        usual, on, off = (
+            tokenizer.apply_chat_template(chat, tokenize=False, **options, **switch)
+            for switch in ({}, *({"enable_thinking": s, "thinking": s} for s in (True, False)))
+        )
+    except (OSError, ValueError, TemplateError):
+        return None
+    template = str(tokenizer.chat_template)
+    if "</think>" in template and on != off:
+        return "qwen3" if usual == on else "deepseek_v3"  # They differ in their defaults.
+    if usual.rstrip().endswith("<think>"):
+        return "deepseek_r1"
+    return next((parser for tag, parser in _PARSERS_BY_TAG.items() if tag in template), None)
 
 
 @contextmanager

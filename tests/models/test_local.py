@@ -1,6 +1,7 @@
 """Models in this process. Tiny random networks show that batching changes no answer."""
 
 import asyncio
+import json
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from a3e import Annotator, Label
 from a3e.errors import A3EError, RowError
 from a3e.models.chat import Request
 from a3e.models.local.chat import LocalChat
@@ -40,8 +42,8 @@ def saved_model(folder, config, template=TEMPLATE):
     return str(folder)
 
 
-def load(name):
-    return asyncio.run(LocalChat.load(name, Settings()))
+def load(name, **options):
+    return asyncio.run(LocalChat.load(name, Settings(**options)))
 
 
 @pytest.fixture(params=CONFIGS, ids=lambda decoder: decoder.__name__)
@@ -108,9 +110,62 @@ def test_only_its_own_row_fails_for_a_long_prompt_or_an_image(chat):
     assert answers(chat, [asking("Short")])[0].cut_off
 
 
-def test_a_json_reply_is_started_on_its_first_key(chat):
-    request = replace(asking("Judge"), schema={"properties": {"reason": {}, "verdict": {}}})
-    assert answers(chat, [request])[0].text.startswith('{"reason":')
+SCHEMA = {
+    "type": "object",
+    "properties": {"why": {"type": "string", "maxLength": 5}, "same": {"type": "boolean"}},
+    "required": ["why", "same"],
+    "additionalProperties": False,
+}
+
+
+def test_even_a_random_network_keeps_to_a_schema(chat):
+    asked = [asking("Hi", schema=SCHEMA, max_tokens=99, temperature=1, sample=n) for n in range(6)]
+    replies = answers(chat, asked)
+    assert {tuple(json.loads(reply.text)) for reply in replies} == {("why", "same")}
+    assert len({reply.text for reply in replies}) > 1
+    assert not any(reply.cut_off for reply in replies)
+    assert answers(chat, [replace(asked[0], max_tokens=4)])[0].cut_off
+
+
+def test_thinking_is_off_unless_asked_for_and_the_schema_starts_after_it(tmp_path, monkeypatch):
+    template = TEMPLATE + "{{ '' if enable_thinking else '<think></think>' }}"
+    chat = load(saved_model(tmp_path / "model", CONFIGS[TreeDecoder], template))
+    # A random network never writes the closing tag, so its third token stands for it.
+    monkeypatch.setattr(chat, "_ends_thinking", lambda written: len(written) == 3)
+    asked = asking("Hi", schema=SCHEMA, max_tokens=99)
+    off, on = answers(chat, [asked, replace(asked, thinking=True)])
+    assert off.prompt_tokens - on.prompt_tokens == len("<think></think>")
+    assert (off.reasoning, on.reasoning) == (None, alone(chat, "<user>Hi\n>", 3))
+    assert json.loads(on.text).keys() == json.loads(off.text).keys()
+
+
+def test_options_are_honoured_or_refused(chat):
+    sampled = asking("Hi", temperature=2.0)
+    narrowed = [replace(sampled, extra_body=body) for body in ({"top_k": 1}, {"top_p": 0.0})]
+    greedy, free, *narrow = (r.text for r in answers(chat, [asking("Hi"), sampled, *narrowed]))
+    assert narrow == [greedy, greedy] != [free, free]
+    for options in ({"extra_body": {"min_p": 0.1}}, {"thinking": True}):
+        with pytest.raises(A3EError, match=r"not min_p|no thinking mode"):
+            load(chat.name, **options)
+
+
+@pytest.mark.parametrize("has_it", [True, False])
+def test_half_precision_needs_the_processor_and_spares_a_run_in_float32(
+    tmp_path, monkeypatch, has_it
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_it})
+    config = transformers.LlamaConfig(**SIZES, dtype="bfloat16")
+    chat = load(saved_model(tmp_path / "model", config))
+    assert chat.identity["dtype"] == ("torch.bfloat16" if has_it else "torch.float32")
+    chat.adopt(chat.identity | {"dtype": "torch.float32"})
+    assert chat._model.network.dtype == torch.float32
+
+
+def test_a_real_model_gives_a_label():
+    with Annotator(model="HuggingFaceTB/SmolLM2-135M-Instruct") as annotator:
+        annotation = annotator.annotate("A fox saw a hen.", "A cat saw a bird.")
+    assert (annotation.status, annotation.error) == ("ok", None)
+    assert annotation.label in list(Label)
 
 
 def test_new_weights_in_a_folder_are_a_new_identity(tmp_path):

@@ -3,9 +3,12 @@
 import json
 import socket
 import subprocess
+from itertools import pairwise
 
 import pytest
 from support import a3e, read_jsonl, start_a3e, write_jsonl
+from tokenizers import Tokenizer, models
+from transformers import PreTrainedTokenizerFast
 
 from a3e.models.server.launch import vllm_flags
 
@@ -40,9 +43,29 @@ def test_a_served_model_answers_and_its_replies_are_stored(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("gpus", "tensor", "stages"), [(1, 1, 1), (4, 4, 1), (6, 2, 3), (16, 8, 2)]
+    ("gpus", "heads", "shared", "tensor"),
+    [(1, 32, 8, 1), (6, 32, 8, 2), (16, 64, 8, 8), (8, 28, 4, 4), (8, 24, 6, 2), (8, 32, 2, 8)],
 )
-def test_vllm_uses_every_gpu_unless_the_user_divides_them(gpus, tensor, stages):
-    sizes = f"--tensor-parallel-size {tensor} --pipeline-parallel-size {stages}"
-    assert " ".join(vllm_flags(gpus)).endswith(sizes)
-    assert "--tensor-parallel-size" not in vllm_flags(gpus, ["--data-parallel-size=2"])
+def test_vllm_uses_every_gpu_in_a_way_that_divides_the_heads(tmp_path, gpus, heads, shared, tensor):
+    sizes = {"num_attention_heads": heads, "num_key_value_heads": shared}
+    (tmp_path / "config.json").write_text(json.dumps({"text_config": sizes}))
+    flags = f"--tensor-parallel-size {tensor} --pipeline-parallel-size {gpus // tensor}"
+    assert " ".join(vllm_flags(str(tmp_path), gpus)).endswith(flags)
+    assert "--tensor-parallel-size" not in vllm_flags(str(tmp_path), gpus, ["-dp=2"])
+
+
+@pytest.mark.parametrize(
+    ("template", "parser"),
+    [
+        ("{{ '<think></think>' if enable_thinking is false }}", ["qwen3"]),
+        ("{{ '<think>' if thinking else '</think>' }}", ["deepseek_v3"]),
+        ("<think>\n", ["deepseek_r1"]),
+        ("{{ messages[0].content.split('</think>')[-1] }}", []),
+    ],
+)
+def test_vllm_gets_a_reasoning_parser_only_for_a_model_that_thinks(tmp_path, template, parser):
+    core = Tokenizer(models.WordLevel({"x": 0}, "x"))
+    PreTrainedTokenizerFast(tokenizer_object=core, chat_template=template).save_pretrained(tmp_path)
+    flags = vllm_flags(str(tmp_path), 1)
+    assert [after for flag, after in pairwise(flags) if flag == "--reasoning-parser"] == parser
+    assert "--reasoning-parser" not in vllm_flags(str(tmp_path), 1, ["--reasoning-parser=own"])

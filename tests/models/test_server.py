@@ -104,27 +104,20 @@ def test_a_sentence_number_that_does_not_exist_is_invalid(server):
 
 
 @pytest.mark.parametrize(
-    ("field", "complaint"),
+    "spent",
     [
-        ("response_format", "response_format of type json_schema is not supported"),
-        ("response_format", "Bad request"),
-        ("temperature", "Unsupported value: 'temperature' does not support 0 with this model."),
-        ("max_tokens", "'max_tokens' is not supported. Use 'max_completion_tokens' instead."),
+        lambda: completion(None, "length"),
+        lambda: completion("Let me weigh {this} and that", "length"),
+        lambda: refusal("Could not finish the message because max_tokens was reached."),
     ],
 )
-def test_a_refused_field_is_dropped_for_good(server, field, complaint):
-    server.script = lambda body: refusal(complaint) if field in body else scripted_a3e(body)
-    assert annotate(server, concurrency=1).label == "True Analogy"
-    assert [field in body for body in server.requests[-2:]] == [False, False]
-
-
-def test_a_model_that_thinks_its_budget_away_gets_more(server):
+def test_a_model_that_thinks_its_budget_away_gets_more(server, spent):
     server.script = lambda body: (
-        scripted_a3e(body) if body["max_tokens"] > 4000 else completion(None, "length")
+        f"Hm.</think>{scripted_a3e(body)}" if body["max_tokens"] > 4000 else spent()
     )
     assert annotate(server, concurrency=1).label == "True Analogy"
     assert len(server.requests) == 4
-    assert annotate(server, max_tokens=500).status == "failed"
+    assert "raise --max-tokens" in annotate(server, max_tokens=500).error
 
 
 def test_a_prompt_that_is_too_long_fails_only_its_row(server):
