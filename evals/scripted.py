@@ -80,6 +80,7 @@ class ScriptedServer:
         app.router.add_get("/v1/models", self._list_models)
         app.router.add_post("/v1/chat/completions", self._complete)
         app.router.add_post("/v1/completions", self._complete)
+        app.router.add_post("/openai/deployments/{name}/chat/completions", self._complete)
         self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -103,7 +104,8 @@ class ScriptedServer:
             self._loop.close()
 
     def _check_key(self, request: web.Request) -> None:
-        sent = request.headers.get("Authorization")
+        azure_key = request.headers.get("api-key")
+        sent = f"Bearer {azure_key}" if azure_key else request.headers.get("Authorization")
         self.keys_seen.add(sent)
         if self.key and sent != f"Bearer {self.key}":
             raise web.HTTPUnauthorized(text=f"Incorrect API key provided: {sent}")

@@ -6,7 +6,6 @@ started answer, nor token probabilities.
 
 import asyncio
 import logging
-import os
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -54,9 +53,6 @@ class LocalChat(ChatModel):
         self._worker: asyncio.Task[None] | None = None
         self._decoder = self._new_decoder()
         remember_images(model.network)
-        if model.network.device.type == "cpu":
-            # Otherwise a masked step copies the whole cache once for each group of heads.
-            os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
 
     @classmethod
     async def load(cls, name: str, settings: Settings) -> Self:

@@ -10,7 +10,7 @@ from itertools import accumulate, takewhile
 from typing import Any
 
 import torch
-from transformers import DynamicCache, DynamicLayer
+from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache, DynamicLayer
 
 from .generation import Generation
 
@@ -19,6 +19,8 @@ _NEW_TOKENS_A_STEP = 256
 # that costs more than batching saves.
 _SLOTS_PER_WIDTH = 8
 _MOST_SLOTS = 32_768
+_QUERIES_AT_ONCE = 64
+_ATTENTION = "a3e_tree"
 
 
 def fits_tree(network: Any) -> bool:
@@ -26,7 +28,7 @@ def fits_tree(network: Any) -> bool:
     config, parameters = network.config, inspect.signature(network.forward).parameters
     return (
         {"position_ids", "logits_to_keep", "cache"} <= parameters.keys()
-        and config._attn_implementation in ("sdpa", "eager")
+        and config._attn_implementation in ("sdpa", "eager", _ATTENTION)
         and not getattr(config, "alibi", False)
         and all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
     )
@@ -42,6 +44,10 @@ class TreeDecoder:
         self._cache: Any = DynamicCache(config=network.config)
         self._paths: dict[Generation, list[int]] = {}
         self._size = 0
+        if network.device.type == "cpu" and network.config._attn_implementation == "sdpa":
+            AttentionInterface.register(_ATTENTION, _attend)
+            AttentionMaskInterface.register(_ATTENTION, AttentionMaskInterface()["sdpa"])
+            network.set_attn_implementation(_ATTENTION)
 
     def step(self, waiting: deque[Generation]) -> None:
         """Admit what there is room for, and give every active generation one more token."""
@@ -111,6 +117,29 @@ class TreeDecoder:
             generation: [moved[old] for old in path] for generation, path in self._paths.items()
         }
         self._size = len(kept)
+
+
+def _attend(
+    module: Any, query: Any, key: Any, value: Any, attention_mask: Any, **options: Any
+) -> tuple[torch.Tensor, None]:
+    """Attention on a CPU that skips the slots which a run of queries cannot see."""
+    if attention_mask is None or attention_mask.dtype == torch.bool:  # The mask is not a tree's.
+        usual = AttentionInterface()["sdpa"]
+        return usual(module, query, key, value, attention_mask, **options)[0], None
+    parts = []
+    for queries, mask in zip(
+        query.split(_QUERIES_AT_ONCE, 2), attention_mask.split(_QUERIES_AT_ONCE, 2), strict=True
+    ):
+        seen = (mask[0, 0].amax(0) == 0).nonzero()[:, 0]
+        keys, values = key, value
+        if len(seen) < key.shape[2] / 2:
+            keys, values, mask = key[:, :, seen], value[:, :, seen], mask[..., seen]
+        parts.append(
+            torch.nn.functional.scaled_dot_product_attention(
+                queries, keys, values, mask, scale=options.get("scaling"), enable_gqa=True
+            )
+        )
+    return torch.cat(parts, 2).transpose(1, 2).contiguous(), None
 
 
 def _common(one: list[int], other: list[int]) -> int:

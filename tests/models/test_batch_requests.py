@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import marked_pairs, read_jsonl, write_jsonl
 
-from a3e import Annotator, PausedError
+from a3e import PausedError, annotate
 
 
 def next_round(model, *errors, **options):
@@ -16,8 +16,8 @@ def next_round(model, *errors, **options):
         lines = [{"custom_id": key, **error} for key, error in zip(keys, errors, strict=False)]
         options["batch_in"] = write_jsonl("in.jsonl", lines)
     options |= {"method": "zero-shot", "db": "a3e.db", "batch_out": "out.jsonl"}
-    with pytest.raises(PausedError), Annotator(model, **options) as annotator:
-        list(annotator.annotate_many(marked_pairs(5)))
+    with pytest.raises(PausedError):
+        annotate(write_jsonl("pairs.jsonl", marked_pairs(5)), "done.jsonl", model=model, **options)
     return [line["body"] for line in read_jsonl("out.jsonl")]
 
 

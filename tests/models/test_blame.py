@@ -156,7 +156,11 @@ def test_a_schema_refused_for_one_story_is_kept_for_the_others(server):
 
 @pytest.mark.parametrize(
     ("story", "context"),
-    [("The river rose. " * 900, 1025), ("The river rose. " * 560, 2048), ("河水上涨了。" * 2000, 3000)],
+    [
+        ("The river rose. " * 900, 1025),
+        ("The river rose. " * 560, 2048),
+        ("河水上涨了。" * 2000, 3000),
+    ],
     ids=["most", "a tenth", "Chinese"],
 )
 def test_a_prompt_that_the_server_cut_gets_no_answer(server, story, context):
