@@ -10,7 +10,7 @@ from a3e.annotator import Annotator
 from a3e.models.chat import Request
 from a3e.nodes.spatial.trials import MAX_TOKENS
 from a3e.nodes.spatial.wording import Wording
-from a3e.prompts import Prompts
+from a3e.prompts.loader import Prompts
 from a3e.settings import Settings
 from a3e.stimuli.spatial.design import Condition, trials
 from a3e.stimuli.spatial.verbs import choose_verbs

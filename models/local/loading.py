@@ -120,6 +120,8 @@ def _multiply_with_onednn(network: Any) -> None:
 
 
 def _linear(layer: torch.nn.Linear, values: torch.Tensor) -> Any:
+    if values.dtype != torch.float32:
+        return torch.nn.functional.linear(values, layer.weight, layer.bias)
     return torch.ops.mkldnn._linear_pointwise(values, layer.weight, layer.bias, "none", [], "")
 
 

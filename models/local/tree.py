@@ -19,7 +19,7 @@ _NEW_TOKENS_A_STEP = 256
 # that costs more than batching saves.
 _SLOTS_PER_WIDTH = 8
 _MOST_SLOTS = 32_768
-_QUERIES_AT_ONCE = 64
+_QUERIES_AT_ONCE = 24
 _ATTENTION = "a3e_tree"
 
 
