@@ -26,6 +26,9 @@ _WARM_CALLS = 30
 
 def embedded(options: Options) -> Figures:
     """The whole command, beside another a3e's Python if one is given. No story is repeated."""
+    if not _CORPUS.exists():
+        yield "not run", "it needs the corpus, which only a checkout has"
+        return
     short, long = _pairs(1, 6), _pairs(8, 12)
     pythons = {"this checkout": Path(sys.executable), "the other": options.peer_python}
     for instructions, environment, *counts in _RUNS:

@@ -20,6 +20,8 @@ from .corpus import Group, Story
 from .public import Row
 from .sampling import Example, Truth, example
 
+_CHOICES = ("analobench", "storyanalogy")
+
 Ask = Callable[[list[Stories]], list[Judgement]]
 TestSet = list[tuple[str, Example]]
 """Pairs, each with the question of which it is a choice, or else with an empty string."""
@@ -53,7 +55,7 @@ def test_sets(
             name = "letters" if languages == "en" else "mixed" if "-" in languages else languages
             sets[f"test: {name}"].append(("", example(base, target)))
     for row in (row for row in public if row.use == "test"):
-        sets[row.source].append(("" if "voted" in row.source else row.group, row.example))
+        sets[row.source].append((row.group if row.source in _CHOICES else "", row.example))
     learnt = {row.group for row in public if row.use != "test"}
     for name in ("gentner", "gentner_zh", "parallelparc", "arn") if data else ():
         rows = read_rows(Path(data or "") / f"{name}.jsonl")

@@ -12,8 +12,8 @@ import numpy as np
 from tqdm import tqdm
 
 from a3e.errors import A3EError
-from a3e.models.embedded.alignment import Array
 from a3e.models.embedded.cross_encoder import Stories
+from a3e.models.embedded.entities import Array
 from a3e.models.embedded.fitted import FittedModel, Heads, adapter_file, pair_hash, read_fitted
 from a3e.models.embedded.hub import BASES
 from a3e.models.embedded.model import align_all, load_encoder, reader_of

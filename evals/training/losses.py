@@ -19,12 +19,12 @@ WEIGHTS = {
     "causes": 1.0,
     "ranking": 0.5,
     "sentences": 0.5,
-    "misplaced": 0.7,
-    "tags": 0.6,
+    "misplaced": 0.5,
+    "tags": 0.9,
     "links": 0.12,
-    "coreference": 0.1,
-    "partners": 0.1,
-    "roles": 0.25,
+    "coreference": 0.16,
+    "partners": 0.2,
+    "roles": 0.2,
 }
 
 Losses = dict[str, Tensor]

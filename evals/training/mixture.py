@@ -8,9 +8,9 @@ from statistics import fmean
 from .corpus import Group
 from .sampling import Contrast, edit_contrast, plot_contrast
 
-_EDITED = 0.8
+_EDITED = 0.75
 """How often a group with marked stories is drawn for its edits rather than for its plots."""
-_UNRELATED = {"anecdotes": 0.3, "sayings": 0.35, "languages": 0.15}
+_UNRELATED = {"anecdotes": 0.3, "lessons": 0.2, "morals": 0.2, "sayings": 0.35, "languages": 0.15}
 _USUALLY_UNRELATED = 0.08
 
 

@@ -6,7 +6,7 @@ The corpus lists them by hashes, so their stories stay in their authors' files.
 import csv
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from a3e.stimuli.datasets import PinnedFile
 from .corpus import Story
 from .sampling import Contrast, Example, Truth
 
+_ARN = "arn-clear"
 _PARC = "orensul/ParallelPARC", "5b88971a6ce1ba120e8bc6f78f2b2c8d623dc622"
 _FILES = [
     PinnedFile(
@@ -57,15 +58,18 @@ class Row(NamedTuple):
     example: Example
 
 
-def read_public(listing: Path, copies: Iterable[Path] = ()) -> list[Row]:
-    """The listed rows. Their stories come from `copies`, or else are downloaded."""
+def read_public(listing: Path, copies: Sequence[Path] = ()) -> list[Row]:
+    """The listed rows. Their stories come from `copies`, and any others are downloaded."""
     with listing.open(newline="") as file:
         rows = list(csv.DictReader(file))
-    files = list(copies) or [each.fetch("Or use --public.") for each in _FILES if rows]
-    stories = {story_hash(text): text for path in files for text in _texts(_load(path))}
-    if missing := {row[side] for row in rows for side in ("base", "target")} - stories.keys():
-        names = " or ".join(map(str, files))
-        raise A3EError(f"{len(missing):,} stories that {listing} lists are not in {names}.")
+    stories = _stories(copies)
+    if _lacking(rows, stories) - {_ARN}:
+        stories |= _stories(each.fetch("Or use --public.") for each in _FILES)
+    if lacking := _lacking(rows, stories):
+        raise A3EError(
+            f"{listing} lists stories of {' and '.join(sorted(lacking))} that were not found. "
+            "Name a copy with --public; ARN has no address to download it from."
+        )
     return [Row(row["source"], row["use"], row["group"], _example(row, stories)) for row in rows]
 
 
@@ -89,6 +93,14 @@ def story_hash(text: str) -> str:
     return digest("".join(filter(str.isalnum, text)))[:12]
 
 
+def _stories(files: Iterable[Path]) -> dict[str, str]:
+    return {story_hash(text): text for path in files for text in _texts(_load(path))}
+
+
+def _lacking(rows: list[dict[str, str]], stories: dict[str, str]) -> set[str]:
+    return {row["source"] for row in rows if not {row["base"], row["target"]} <= stories.keys()}
+
+
 def _load(path: Path) -> object:
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         if path.suffix == ".csv":
@@ -106,5 +118,6 @@ def _texts(value: object) -> Iterator[str]:
 
 
 def _example(row: dict[str, str], stories: dict[str, str]) -> Example:
-    truth = Truth(None, {"0": False, "1": True}.get(row["events"]), row["causes"] == "1")
+    entities, events = ({"0": False, "1": True}.get(row[name]) for name in ("entities", "events"))
+    truth = Truth(entities, events, row["causes"] == "1")
     return Example(Story.of(stories[row["base"]]), Story.of(stories[row["target"]]), truth)

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.model_selection import GroupKFold
 
-from a3e.models.embedded.alignment import Array
+from a3e.models.embedded.entities import Array
 from a3e.models.embedded.fitted import COUNTED, FEATURES, LABELS, SIGNS, Heads, label_probabilities
 
 from .sampling import Truth

@@ -126,9 +126,9 @@ def edit_contrast(group: Group, random: Random) -> Contrast:
     one, other = random.sample(random.choice(aligned)[:2], 2)
     if random.random() < 0.03:
         other = one
-    breaking = [key for key in other.edits if not key[0].startswith("same")]
+    breaking = [key for key in other.edits if _can_break(other, Edit(*key, other.edits[key]))]
     swaps: list[tuple[Edit | None, Edit]] = list(_invented_swaps(one, other))
-    if swaps and (not breaking or random.random() < 0.25):
+    if swaps and (not breaking or random.random() < 0.12):
         shared, broken = random.choice(swaps)
     elif breaking:
         key = random.choice(breaking)
@@ -147,6 +147,14 @@ def edit_contrast(group: Group, random: Random) -> Contrast:
 
 def _edited(story: Story, edit: Edit | None) -> list[Sentence]:
     return [edit.sentence if edit and edit.event in s.events else s for s in story.sentences]
+
+
+def _can_break(story: Story, edit: Edit) -> bool:
+    """Two entities that swap all their mentions have only swapped names."""
+    before = "".join(sentence.entities for sentence in story.sentences)
+    after = "".join(sentence.entities for sentence in _edited(story, edit))
+    renamed = list(map(before.index, before)) == list(map(after.index, after)) and before != after
+    return not edit.is_harmless and not (edit.is_swap and renamed)
 
 
 def _harmless(story: Story, random: Random) -> Edit | None:

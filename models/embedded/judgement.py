@@ -8,8 +8,9 @@ import numpy as np
 
 from a3e.schema import Label, Verdict
 
-from .alignment import Alignment, Array, Conflict
+from .alignment import Alignment
 from .cross_encoder import CAUSES, EVENTS, MISPLACED, Stories
+from .entities import Array, Conflict
 from .fitted import LABELS, Heads, label_probabilities
 from .language import TESTED, is_prose, languages
 
@@ -154,7 +155,7 @@ class _Evidence:
     def _conflict(self, base: int) -> Conflict | None:
         sentences = [base, *self._alignment.links[base]]
         misplaced = self._alignment.scores[sentences, MISPLACED].max() > 0
-        own = (each for each in self._alignment.conflicts if each.sentences[0] == base)
+        own = (each for each in self._alignment.conflicts if each.sentence == base)
         return next((each for each in own if misplaced or each.strength > 0.5), None)
 
     def _quote(self, *sentences: int) -> str:

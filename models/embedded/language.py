@@ -19,13 +19,13 @@ def _listed(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-PRONOUNS = _listed(
+_PRONOUNS = _listed(
     """i me my mine myself we us our ours ourselves you your yours yourself he him his himself she
     her hers herself it its itself they them their theirs themselves this that these those one"""
 )
 _AFTER_HEAD = _listed("at by downstairs for from in next of on that to upstairs who with")
 _SUBJECTS = {"me": "I", "my": "I", "i": "I", "us": "we", "our": "we", "your": "you"}
-_FUNCTION_WORDS = PRONOUNS | _AFTER_HEAD | _listed("a an and are as but is no not so the was were")
+_FUNCTION_WORDS = _PRONOUNS | _AFTER_HEAD | _listed("a an and are as but is no not so the was were")
 
 
 @lru_cache(maxsize=4096)
@@ -55,4 +55,9 @@ def head_word(phrase: str) -> str:
     words = re.findall(r"\w+(?:-\w+)*", re.sub(r"['’](s|d|m|ll|re|ve)\b", "", phrase)) or [phrase]
     ends = (at for at, word in enumerate(words) if at and word in _AFTER_HEAD)
     head = words[next(ends, len(words)) - 1]
-    return _SUBJECTS.get(head.lower(), head)
+    return "" if head.lower() in ("a", "an", "the") else _SUBJECTS.get(head.lower(), head)
+
+
+def is_name(word: str) -> bool:
+    """Whether it tells who is meant. A narrator has no better name than `I` or `we`."""
+    return word.lower() not in _PRONOUNS or word.lower() in ("i", "we", "you")

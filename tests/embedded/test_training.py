@@ -24,7 +24,7 @@ from a3e.models.embedded.fitted import trained_on
 from a3e.models.embedded.judgement import JudgedLink, Judgement
 from a3e.schema import Label
 
-LISTING_HEADER = "source,use,group,base,target,events,causes\n"
+LISTING_HEADER = "source,use,group,base,target,entities,events,causes\n"
 GROUP = """\
 = a lender is not repaid
 > a 1
@@ -103,13 +103,16 @@ def test_public_rows_are_found_by_hash_in_their_authors_formats():
     Path("a.json").write_text(json.dumps([{"source": stories[0], "choices": stories[1:3]}]))
     with Path("b.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("source_paragraph", "other"), (stories[0], "Snow\nthaws.")])
-    lines = [f"s,test,0,{story_hash(stories[0])},{story_hash(each)},1,0\n" for each in stories[1:]]
+    lines = [
+        f"arn-clear,test,0,{story_hash(stories[0])},{story_hash(each)},,1,0\n"
+        for each in stories[1:]
+    ]
     Path("rows.csv").write_text(LISTING_HEADER + "".join(lines))
 
     found = read_public(Path("rows.csv"), [Path("a.json"), Path("b.csv")])
 
     assert [row.example.target.text for row in found] == stories[1:]
-    with pytest.raises(A3EError, match=r"1 stories that rows\.csv lists are not in a\.json"):
+    with pytest.raises(A3EError, match="stories of arn-clear that were not found"):
         read_public(Path("rows.csv"), [Path("a.json")])
 
 
