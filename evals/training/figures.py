@@ -4,11 +4,10 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import nan
 from pathlib import Path
 from statistics import fmean
 from typing import Any
-
-from sklearn.metrics import roc_auc_score
 
 from a3e.jsontext import digest
 from a3e.models.embedded.cross_encoder import Stories
@@ -16,6 +15,7 @@ from a3e.models.embedded.judgement import Judgement
 from a3e.nodes.filtering import RULED_OUT
 from a3e.schema import Label
 
+from ..stats import auc
 from .corpus import Group, Story
 from .public import Row
 from .sampling import Example, Truth, example
@@ -75,7 +75,7 @@ def label_figures(pairs: TestSet, ask: Ask) -> Figures:
         "pairs": len(pairs),
         "accuracy": fmean(right),
         "choice": _mean(_choices(pairs, judged)),
-        "AUC": roc_auc_score([truth.causes for truth in truths], [each.score for each in judged]),
+        "AUC": auc([truth.causes for truth in truths], [each.score for each in judged]) or nan,
         "unflagged": len(sure) / len(pairs),
         "right of those": _mean(sure),
         "found": fmean(each.label.is_analogy for each in analogies),
@@ -147,4 +147,4 @@ def _f1(counts: Iterable[tuple[int, int]]) -> float:
 
 
 def _mean(values: Sequence[bool]) -> float:
-    return fmean(values) if values else float("nan")
+    return fmean(values) if values else nan

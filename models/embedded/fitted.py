@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,10 +59,13 @@ class FittedModel:
     def digest(self) -> str:
         return digest({name: each.tobytes().hex() for name, each in self._arrays().items()})
 
+    def to_bytes(self) -> bytes:
+        trained = np.array(sorted(self.trained), np.uint64)
+        return safetensors.numpy.save({**self._arrays(), "trained": trained})
+
     def write(self, path: Path) -> None:
-        arrays = {**self._arrays(), "trained": np.array(sorted(self.trained), np.uint64)}
         with replacing(path) as draft:
-            draft.write_bytes(safetensors.numpy.save(arrays))
+            draft.write_bytes(self.to_bytes())
 
     def _arrays(self) -> Arrays:
         return {
@@ -89,15 +92,20 @@ def read_fitted(path: str | os.PathLike[str] | None = None) -> FittedModel:
     file = Path(path) if path else SHIPPED
     try:
         status = file.stat()
-        fitted = _read(file.resolve(), status.st_ino, status.st_mtime_ns)
+        fitted = _read(file.absolute(), status.st_ino, status.st_mtime_ns)
     except OSError as error:
         cause = error.strerror or error
         raise A3EError(f"Cannot read the embedded model {file}: {cause}.") from error
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise A3EError(f"{file} is not a model made by `a3e fit`, or it is damaged.") from error
-    if not all(adapter_file(heads.adapter).exists() for heads in fitted.heads.values()):
+    if not all(_is_shipped(heads.adapter) for heads in fitted.heads.values()):
         raise A3EError(f"{file} was fitted to another version of the embedded model. Fit it again.")
     return fitted
+
+
+@cache
+def _is_shipped(adapter: bytes) -> bool:
+    return adapter_file(adapter).exists()
 
 
 @lru_cache(maxsize=8)
