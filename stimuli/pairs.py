@@ -19,7 +19,7 @@ from a3e.schema import MAX_STORY_CHARACTERS, Pair, clean_story
 from .labels import GOLD_NAMES, Gold, parse_gold
 from .questions import EXPANDED, GOLD, Target, expanded, with_answers, with_fields
 from .reading import Data, read_records
-from .records import Columns, Record, find_column, flattened, value_in
+from .records import Columns, Record, find_column, flattened, garbling, value_in
 
 log = logging.getLogger("a3e")
 
@@ -163,7 +163,8 @@ class PairLayout:
         """An output of the same options is read too."""
         answer = (self.answer_column,) if self.answer_column else ()
         choices = self.columns.choices + (EXPANDED,) * bool(self._targets)
-        return Columns(tuple(each + answer for each in choices), self.columns.hint, nested=True)
+        needed = (each + answer * (self.answer_column not in each) for each in choices)
+        return Columns(tuple(needed), self.columns.hint, nested=True)
 
     def _is_expanded(self, fields: Mapping[str, Any]) -> bool:
         if not all(name in fields for name in EXPANDED):
@@ -272,6 +273,9 @@ def story_of(value: Any, name: str) -> str:
     story = clean_story(_unpacked(value), name)
     if len(story) < 20 and _NO_STORY.fullmatch(story):
         raise RowError(f"the {name} story is missing: its cell says {story!r}")
+    # Evening out the spaces would hide some of the signs.
+    if sign := garbling(value if isinstance(value, str) else story):
+        raise RowError(f"the {name} story is garbled: {sign}; save it again from the original")
     return story
 
 

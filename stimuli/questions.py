@@ -13,6 +13,7 @@ from .records import Record, find_column, value_in
 GOLD = GOLD_NAMES[0]
 EXPANDED = ("base", "target", "target_column")
 """The fields by which a row is known to be one pair of a question."""
+_BOOLEANS = ("true", "false")
 _NUMBER = re.compile(r"\(?(\d{1,6})(?:\.0*|\))?")
 _LETTER = re.compile(r"\(?([a-z])[.)]?")
 
@@ -42,7 +43,8 @@ def with_fields(record: Record, added: dict[str, Any]) -> Record:
     fields = dict(record.fields)
     for name, value in added.items():
         own = fields.get(name, value)
-        if own != value and not (name == GOLD and own in (None, "")):
+        is_same = own is value or _text(own) == _text(value)
+        if not (is_same or (name == GOLD and not _text(own))):
             while name in fields:
                 name = f"input_{name}"
             fields[name] = own
@@ -63,7 +65,7 @@ def with_answers(
         if len(shown) > 1:
             raise _undecided(column, f"has both {shown[0]} and {shown[1]}")
         if shown or (number is None and len(held) == 1):
-            yield from (_answered(each, column, next(iter(shown), first or 0)) for each in held)
+            yield from (_answered(each, column, next(iter(shown), first)) for each in held)
             held.clear()
     if held:
         raise _undecided(column, "does not show whether it counts from 0 or from 1")
@@ -76,17 +78,16 @@ def _undecided(column: str, problem: str) -> A3EError:
     )
 
 
-def _answer(pairs: list[Record], column: str) -> str | None:
-    """None for a row that is unreadable, or that has its gold from an earlier reading."""
+def _answer(pairs: list[Record], column: str) -> str:
     fields = pairs[0].fields
-    if pairs[0].error or (len(pairs) == 1 and _is_answered(fields)):
-        return None
-    was_moved = column in EXPANDED and f"input_{column}" in fields
+    was_moved = "target_number" in fields and f"input_{column}" in fields
     return _text(value_in(fields, f"input_{column}" if was_moved else column))
 
 
-def _is_answered(fields: Mapping[str, Any]) -> bool:
-    return "target_number" in fields and _text(fields.get(GOLD)) in ("true", "false")
+def _has_gold(pairs: list[Record]) -> bool:
+    """Whether this is a row of an earlier output, whose answer was read then."""
+    fields = pairs[0].fields
+    return len(pairs) == 1 and "target_number" in fields and _text(fields.get(GOLD)) in _BOOLEANS
 
 
 def _text(value: Any) -> str:
@@ -105,16 +106,17 @@ def _named_by(answer: str, pairs: list[Record]) -> list[bool]:
 
 
 def _numbered_answer(pairs: list[Record], column: str) -> int | None:
-    answer = _answer(pairs, column) or ""
+    answer = "" if _has_gold(pairs) else _answer(pairs, column)
     number = _NUMBER.fullmatch(answer)
     return int(number[1]) if number and not any(_named_by(answer, pairs)) else None
 
 
-def _answered(pairs: list[Record], column: str, first: int) -> list[Record]:
-    if (answer := _answer(pairs, column)) is None:
+def _answered(pairs: list[Record], column: str, first: int | None) -> list[Record]:
+    if pairs[0].error or (first is None and _has_gold(pairs)):
         return pairs
     try:
-        golds = _golds(answer, pairs, first) if answer else [None] * len(pairs)
+        answer = _answer(pairs, column)
+        golds = _golds(answer, pairs, first or 0) if answer else [None] * len(pairs)
     except RowError as error:
         return [pair._replace(error=f"`{column}` {error}") for pair in pairs]
     return [with_fields(pair, {GOLD: gold}) for pair, gold in zip(pairs, golds, strict=True)]

@@ -25,6 +25,7 @@ from .records import (
     Columns,
     Record,
     check_decoded,
+    check_not_utf8,
     check_row_size,
     flattened,
 )
@@ -37,6 +38,8 @@ Data = PathLike | Iterable[Any]
 
 MAX_ARRAY_CHARACTERS = 256_000_000
 _SAMPLE_BYTES = 16 * 2**20
+_TOO_RARE = ("utf-7", "hz", "mac-latin2", "mac-iceland", "mac-turkish", "cp775")
+"""Encodings that chardet takes a short file to be in more often than a table really is."""
 _ROWS_TO_FIND_COLUMNS = 100
 _UNREADABLE = (".xls", ".ods", ".numbers", ".zip", ".zst", ".bz2", ".xz", ".docx", ".pdf")
 _STARTS_JSON = re.compile(r"\s*(```\w*\s*)?(\{|\[\s*([{\]]|$))")
@@ -73,12 +76,13 @@ def read_records(data: Data, columns: Columns, encoding: str | None = None) -> I
 
 
 def source_schema(data: Data) -> bytes | None:
-    """A Parquet file's column types, so that its rows can be written back with them."""
-    if (path := path_of(data)) is None or path.suffix.lower() != ".parquet":
+    """The column types of Parquet or of a table in memory, to write its rows back with."""
+    path = path_of(data)
+    if not (path.suffix.lower() == ".parquet" if path else hasattr(data, "shape")):
         return None
-    from .parquet import read_schema
+    from .parquet import schema_of
 
-    return read_schema(path)
+    return schema_of(path or data)
 
 
 def _with_columns(records: Iterator[Record], columns: Columns) -> Iterator[Record]:
@@ -120,6 +124,9 @@ def _in_memory(place: str, row: Any, columns: Columns) -> Record:
     except RowError as error:
         return Record.unreadable(place, type(row).__name__, str(error))
     if isinstance(value, dict):
+        for name in columns.find(value) or ():
+            if isinstance(row, Mapping) and isinstance(row[name], bytes):
+                value[name] = row[name].decode(errors="replace")
         return Record.of(place, value)
     if len(cells := value if isinstance(value, list) else [value]) == len(names[0]):
         return Record.of(place, dict(zip(names[0], cells, strict=True)))
@@ -163,13 +170,12 @@ def _open_bytes(path: Path) -> io.BufferedReader:
 def _guess_encoding(stream: io.BufferedReader, path: Path) -> str:
     import chardet
 
-    era = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
-    guess = chardet.detect(stream.peek(), encoding_era=era, max_bytes=_SAMPLE_BYTES)["encoding"]
-    if guess in (None, "ascii", "utf-8"):
-        return "utf-8"
-    if not str(guess).lower().startswith("utf"):
+    found = chardet.detect(stream.peek(), max_bytes=_SAMPLE_BYTES, exclude_encodings=_TOO_RARE)
+    guess = "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
+    if not guess.lower().startswith("utf"):
+        check_not_utf8(stream.peek(), guess)
         log.warning("%s is read as %s, which is a guess; --encoding overrides it.", path, guess)
-    return str(guess)
+    return guess
 
 
 def _decoded(stream: io.BufferedReader, encoding: str) -> io.TextIOWrapper:
@@ -184,7 +190,7 @@ def _read(path: Path, columns: Columns, encoding: str | None) -> Iterator[Record
     if (suffix := path.suffix.lower()) == ".parquet":
         from .parquet import read_parquet
 
-        return read_parquet(path)
+        return read_parquet(path, columns)
     if suffix in (".xlsx", ".xlsm"):
         from .workbooks import read_workbook
 

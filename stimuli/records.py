@@ -14,6 +14,14 @@ MAX_NESTING = 50
 FENCE = re.compile(r"\s*```\w*\s*")
 """A line that opens or closes a block of Markdown, as around a table copied from a chat."""
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+_LATIN_1_RUN = re.compile("[\xa1-\xff]{5,}")
+_CODE_PAGES = ("latin-1", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "mac-roman", "cp437")
+_LEADING, _FOLLOWING = (
+    "".join(bytes(part).decode(page, "ignore") for page in _CODE_PAGES)
+    for part in (range(0xC2, 0xF5), range(0x80, 0xC0))
+)
+_SUSPECT = re.compile(f"[{_LEADING}\x80-\x9f](?:[{_FOLLOWING}]|(?<=[\x80-\x9fÃÂ]))")
+"""How UTF-8 looks in a code page. It spares clean text the time that ftfy takes."""
 
 
 class Record(NamedTuple):
@@ -46,6 +54,37 @@ def check_decoded(text: str) -> None:
             f"the byte {ord(found[0]) & 0xFF:#x} is not valid in the file's encoding; "
             "save the file as UTF-8, or name its encoding with --encoding"
         )
+
+
+def check_not_utf8(content: bytes, guess: str) -> None:
+    """A few stray bytes in UTF-8 lead to a wrong guess, which would garble all the other text."""
+    text = content.decode(errors="replace")
+    if len(text) - len(text.encode("ascii", "ignore")) > 2 * text.count("\ufffd"):
+        line = text.count("\n", 0, text.find("\ufffd")) + 1
+        raise A3EError(
+            f"line {line} has a byte that is not UTF-8, and {guess} would garble the other lines. "
+            "Mend the line, or pass --encoding utf-8 to have only such rows fail."
+        )
+
+
+def garbling(text: str) -> str | None:
+    """What shows that the text was once decoded in the wrong encoding, if anything does."""
+    if (marks := text.count("?")) >= 8 and marks > sum(map(str.isalpha, text)):
+        return "its letters have been replaced by question marks"
+    if text.isascii():
+        return None
+    if "\ufffd" in text:
+        return "it has \ufffd in place of lost characters"
+    if not (suspect := _SUSPECT.search(text)):
+        return None
+    import ftfy
+
+    sample = text[max(0, suspect.start() - 10) :][:30]
+    if ftfy.fix_encoding(text) != text:
+        return f"it has {sample!r}, which was written in one encoding and read in another"
+    if sum(len(set(run)) > 3 for run in _LATIN_1_RUN.findall(text)) > 1:
+        return f"it has {sample!r}, which is another script read as Latin letters"
+    return None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,9 @@ Lines = Callable[[], Iterable[str]]
 """Gives the rows as JSON text. A table needs two passes: one to find the columns, one to write."""
 
 _EXTENSIONS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
-_FORMULA = re.compile(r"\s*[=+\-@]")
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_NOT_JSON = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
+_WORDS: dict[object, str] = {None: "", True: "true", False: "false"}
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 
 
@@ -27,7 +29,7 @@ def check_format(path: Path) -> None:
 
 
 def print_rows(lines: Iterable[str]) -> None:
-    sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)
+    sys.stdout.buffer.writelines(f"{line}\n".encode() for line in _strict(lines))
     sys.stdout.buffer.flush()
 
 
@@ -43,10 +45,17 @@ def write_rows(lines: Lines, path: Path, extension: str, schema: bytes | None = 
         case ".tsv":
             _write_table(lines, path, "\t")
         case ".json":
-            _write_array(lines(), path)
+            _write_array(_strict(lines()), path)
         case _:
             with path.open("wb") as file:
-                file.writelines(f"{line}\n".encode() for line in lines())
+                file.writelines(f"{line}\n".encode() for line in _strict(lines()))
+
+
+def _strict(lines: Iterable[str]) -> Iterator[str]:
+    """JSON has no NaN or Infinity, so they become null. All else stays as it was written."""
+    for line in lines:
+        is_suspect = "NaN" in line or "Infinity" in line
+        yield _NOT_JSON.sub(lambda found: found[1] or "null", line) if is_suspect else line
 
 
 def _write_array(lines: Iterable[str], path: Path) -> None:
@@ -66,10 +75,13 @@ def _write_table(lines: Lines, path: Path, delimiter: str) -> None:
     # Without a byte-order mark, Excel reads UTF-8 as the local code page.
     encoding = "utf-8" if is_ascii else "utf-8-sig"
     with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file, delimiter=delimiter)
-        writer.writerow(map(_cell, columns))
-        rows = map(_flattened, lines())
-        writer.writerows([_cell(row.get(name)) for name in columns] for row in rows)
+        plain = csv.writer(file, delimiter=delimiter)
+        quoting = csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_ALL)
+        plain.writerow(map(_cell, columns))
+        for row in map(_flattened, lines()):
+            cells = [_cell(row.get(name)) for name in columns]
+            # Readers pass over the spaces before a cell, unless it is quoted.
+            (quoting if " " in [cell[:1] for cell in cells] else plain).writerow(cells)
 
 
 def _flattened(line: str) -> dict[str, Any]:
@@ -81,6 +93,6 @@ def _flattened(line: str) -> dict[str, Any]:
 
 def _cell(value: object) -> str:
     if not isinstance(value, str):
-        return "" if value is None else to_json(value)
-    # A spreadsheet runs such text as a formula unless an apostrophe leads it.
+        return _WORDS[value] if value is None or type(value) is bool else to_json(value)
+    # A spreadsheet runs such text as a formula unless an apostrophe leads it; reading drops one.
     return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import threading
 from collections import Counter
 from dataclasses import replace
@@ -8,11 +9,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
-from support import SHARED, a3e, marked_pairs, needs_shared, read_jsonl
+from support import SHARED, a3e, needs_shared, write_jsonl
 
 from a3e.errors import A3EError
-from a3e.evals import labelling
-from a3e.schema import Pair
 from a3e.stimuli import datasets
 from a3e.stimuli.pairs import PairLayout
 
@@ -64,36 +63,76 @@ def test_with_no_network_eval_says_how_to_use_a_copy(mirror):
     assert "no working connection" in message and " eval FILE --dataset gentner" in message
 
 
-def test_a_copy_in_the_authors_format_is_scored_beside_the_published_figures(server):
-    choices = [marked_pairs(6)[at]["target"] for at in (5, 1, 4)]
-    question = {"source": "A fox ran.", "choices": choices, "types": ["random", "target", "noun"]}
-    Path("copy.json").write_text(json.dumps([question | {"answer": at} for at in (1, 2, 7)]))
-    command = ("eval", "copy.json", "--dataset", "storyanalogy", "--base-url", server.url)
-    done = a3e(*command, status=1)
-    lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
-    assert "Published, on the full set (not measured here)" in lines
-    assert "people - Jiayang et al. 2023 0.86" in lines
-    assert "a3e:scripted 0.67 0.50 2" in lines
-    assert "`answer` is not the number" in done.stderr and "has 1,440" in done.stderr
+def read(name, copy=None):
+    layout = PairLayout()
+    rows = [record.fields for record in datasets.read_dataset(name, copy and Path(copy))]
+    return [(*layout.pair_in(row), layout.gold_in(row)) for row in rows], rows
+
+
+def publish(name, monkeypatch, *contents):
+    """Put files of our own on the mirror, in the places of a set's files."""
+    dataset, pins = datasets.DATASETS[name], []
+    for file, content in zip((dataset.file, *dataset.more_files), contents, strict=True):
+        path = Path("site", file.repository, file.commit, file.path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)
+        pins.append(replace(file, sha256=hashlib.sha256(content.encode()).hexdigest()))
+    monkeypatch.setitem(
+        datasets.DATASETS, name, dataset._replace(file=pins[0], more_files=pins[1:])
+    )
+
+
+def test_storyanalogy_has_a_pair_for_each_choice():
+    question = {"source": "A fox.", "choices": ["A cat.", "A hen."], "types": ["noun", "target"]}
+    Path("copy.json").write_text(json.dumps([question | {"answer": 1}]))
+    pairs, rows = read("storyanalogy", "copy.json")
+    assert pairs == [("A fox.", "A cat.", False), ("A fox.", "A hen.", True)]
+    assert [row["kind"] for row in rows] == ["noun", "target"]
+    assert read("storyanalogy", write_jsonl("flat.jsonl", rows))[0] == pairs
+
+
+def test_analobench_asks_for_a_story_of_the_same_cluster(mirror, monkeypatch):
+    lines = [f"{n // 3},Tale {n // 3} number {n}.,A longer telling.\n" for n in range(9)]
+    publish("analobench", monkeypatch, "".join(["cluster,sentence,story\n", *lines]))
+    pairs, rows = read("analobench")
+    assert all(base != target and gold == (base[5] == target[5]) for base, target, gold in pairs)
+    assert list(Counter(row["question"] for row in rows).values()) == [4] * 9
+    assert sum(gold for *_, gold in pairs) == 9
+    assert len({row["target_number"] for row in rows if row["ground_truth"]}) > 1
+    assert read("analobench")[0] == pairs
+
+
+def test_the_voted_set_has_the_pairs_on_which_all_voters_agree(mirror, monkeypatch):
+    header = ",source_paragraph,target_paragraph"
+    candidates = f"{header},votes\n0,A.,No.,0\n1,A.,Split.,1\n2,A.,Close.,2\n3,A.,Yes.,3\n"
+    publish("parallelparc-voted", monkeypatch, candidates, f"{header}\n0,A.,Yes.\n1,B.,Yes.\n")
+    expected = [("A.", "Yes.", True), ("B.", "Yes.", True), ("A.", "No.", False)]
+    assert read("parallelparc-voted")[0] == expected
+    copy = Path("data", Path(datasets.DATASETS["parallelparc-voted"].file.path).name)
+    assert read("parallelparc-voted", copy)[0] == expected
+    copy.write_text(candidates.replace("votes", "count"))
+    with pytest.raises(A3EError, match="--gold-column NAME --gold-at-least 3"):
+        read("parallelparc-voted", copy)
 
 
 @needs_shared
 @pytest.mark.parametrize("name", ["gentner", "parallelparc", "storyanalogy"])
 def test_the_authors_files_give_the_same_pairs_as_the_flat_ones(name):
     folder = SHARED / "analogies"
-    copy = folder / "as-published" / Path(datasets.DATASETS[name].file.path).name
-    flat = Counter(
-        (Pair.of(row["base"], row["target"]), PairLayout().gold_in(row), row.get("kind"))
-        for row in read_jsonl(folder / f"{name}.jsonl")
+    copies = (f"as-published/{Path(datasets.DATASETS[name].file.path).name}", f"{name}.jsonl")
+    published, flat = (
+        Counter((pair, row.get("kind")) for pair, row in zip(*read(name, folder / c), strict=True))
+        for c in copies
     )
-    cases = list(labelling.Layout.of({}).cases(name, datasets.read_dataset(name, copy)))
-    assert len(cases) >= 20
-    assert Counter((case.pair, case.gold, case.value("kind")) for case in cases) <= flat
+    assert published.total() >= 20
+    assert published <= flat
 
 
 @needs_shared
 def test_the_pins_are_the_documented_ones():
     documented = (SHARED / "analogies" / "README.md").read_text(encoding="utf-8")
     for dataset in datasets.DATASETS.values():
-        assert f"| {dataset.file.path} | {dataset.file.sha256} |" in documented
-        assert f"{dataset.file.repository}, {dataset.file.commit}" in documented
+        for file in (dataset.file, *dataset.more_files):
+            row = f"{re.escape(file.path)} [^|]*\\| {file.sha256}"
+            assert re.search(row, documented)
+            assert f"{file.repository}, {file.commit}" in documented

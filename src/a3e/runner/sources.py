@@ -33,7 +33,7 @@ class Source:
     records: Iterable[Record]
     prepare: Prepare
     schema: bytes | None = None
-    """The column types of a Parquet file."""
+    """The column types of a Parquet file or of a table in memory."""
     file_digest: str | None = None
     """Of the file that the rows come from, by which `resume` can tell that it has changed."""
     is_stored: bool = False
@@ -45,7 +45,7 @@ class Source:
         if data is None:
             return cls("rows", None, (), prepare)
         if (path := path_of(data)) is None:
-            return cls.listed("rows", list(records), prepare)
+            return replace(cls.listed("rows", list(records), prepare), schema=source_schema(data))
         content = file_digest(path) if path.is_file() and not is_stream(path) else None
         return cls(str(path), content, records, prepare, file_digest=content)
 
