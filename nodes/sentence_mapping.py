@@ -8,7 +8,7 @@ from pydantic import Field, create_model
 
 from a3e.models.replies import ReplyModel
 from a3e.schema import Pair
-from a3e.stimuli.pairs import split_sentences
+from a3e.stimuli.pairs import split_sentences, story_of
 
 from .state import Context, PairState, SentenceLink
 
@@ -25,7 +25,7 @@ def _reply_form(bases: int, targets: int) -> type[ReplyModel]:
 
 def pair_of(state: PairState) -> Pair:
     """The stories, checked: a parent graph may have put anything in the state."""
-    return Pair.of(state.get("base"), state.get("target"))
+    return Pair(story_of(state.get("base"), "base"), story_of(state.get("target"), "target"))
 
 
 def sentences_of(state: PairState) -> tuple[list[str], list[str]]:

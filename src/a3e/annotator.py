@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 from .errors import A3EError, RowError
 from .nodes.filtering import FilterRule
-from .schema import Annotation, FilterOutcome, Item, Label, Pair
-from .settings import Options, Settings
-from .stimuli.pairs import PairLayout
+from .schema import Annotation, FilterOutcome, Item, Label
+from .settings import Options, Settings, as_tuple
+from .stimuli.pairs import PairLayout, story_of
 from .stimuli.reading import rows_of
 from .store.jobs import Call
 
@@ -89,6 +89,8 @@ class Annotator:
         self.layout = PairLayout(base_column, target_column)
         if self.settings.batch_out or self.settings.batch_in or self.settings.resume:
             raise A3EError("Batch files and `resume` need a whole input. Use a3e.annotate.")
+        if len(as_tuple(target_column)) > 1:
+            raise A3EError("An Annotator takes one target for each row. Use a3e.annotate.")
         self._reset()
 
     def annotate(self, base: str, target: str) -> Annotation:
@@ -276,7 +278,7 @@ class Annotator:
             if isinstance(row, Mapping):
                 return self.layout.pair_in(row)._asdict()
             if isinstance(row, tuple | list) and len(row) == 2:
-                return Pair.of(*row)._asdict()
+                return {"base": story_of(row[0], "base"), "target": story_of(row[1], "target")}
             raise RowError(f"a row is a mapping or a (base, target) pair, not {type(row).__name__}")
         except RowError as error:
             return {"error": str(error)}

@@ -158,8 +158,8 @@ def label(**options: Any) -> None:
 @json_option
 def kappa(files: tuple[Path, ...], as_json: bool) -> None:
     """Cohen's and Fleiss' kappa between label files, or between one file's label columns."""
-    from a3e.evals.tables import Table
     from a3e.evals import spatial as study
+    from a3e.evals.tables import Table
 
     found = study.rater_agreement(list(map(stimuli.read_table, files)))
     rows = [["Cohen", " and ".join(each["raters"]), each["kappa"]] for each in found["cohen"]]

@@ -83,10 +83,8 @@ class Runner:
         """Check a source before any model is loaded. A resumed run goes on with its own rows."""
         if not (run := self.resumed):
             return source.opened()
-        has_changed = source.file_digest and run.rerun.get("file_digest") not in (
-            None,
-            source.file_digest,
-        )
+        before, now = run.rerun.get("file_digest"), source.file_digest
+        has_changed = before and now and before != now
         if not run.read and (has_changed or not source.digest):
             raise A3EError(
                 f"Run {run.id} never read its input ({run.input}) to the end, and that has gone or "

@@ -116,6 +116,8 @@ class ShardManifest(BaseModel):
     recipe: Item
     input_digest: str | None
     columns: tuple[tuple[str, ...], ...]
+    layout: Item = {}
+    """The options for reading that were given, beside the names of the stories' columns."""
     output_digest: str | None = None
     labels: dict[str, int] = {}
     need_review: int = 0
@@ -139,7 +141,9 @@ class ShardManifest(BaseModel):
 
     def is_same_job(self, other: "ShardManifest") -> bool:
         """An upgrade changes the fingerprint, so across versions the user's choices must agree."""
+        if (self.columns, self.layout) != (other.columns, other.layout):
+            return False
         if self.version == other.version:
-            return (self.fingerprint, self.columns) == (other.fingerprint, other.columns)
+            return self.fingerprint == other.fingerprint
         is_alike = all(self.recipe.get(name) == other.recipe.get(name) for name in _USERS_CHOICES)
-        return is_alike and (self.annotator, self.columns) == (other.annotator, other.columns)
+        return is_alike and self.annotator == other.annotator

@@ -6,14 +6,14 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
 from a3e.errors import A3EError
 from a3e.jsontext import to_json
-from a3e.schema import Annotation
-from a3e.settings import Settings
+from a3e.schema import Annotation, Item
+from a3e.settings import Settings, as_tuple
 from a3e.stimuli.pairs import PairLayout
 from a3e.stimuli.reading import read_records
 from a3e.stimuli.records import Columns, Record
@@ -70,6 +70,7 @@ class Worker:
             recipe=json.loads(to_json(self._task.recipe)),
             input_digest=source.digest,
             columns=self._layout.columns.choices,
+            layout=_options_of(self._layout),
         )
         earlier = self._earlier(shard, manifest)
         if earlier and not earlier.failed:
@@ -108,6 +109,13 @@ class Worker:
                 body = to_json(Annotation.model_validate(found).model_dump(mode="json"))
                 results[self._task.key(item)] = Result(True, body)
         self.runner.cache_for(self._task).add_results(results)
+
+
+def _options_of(layout: PairLayout) -> Item:
+    """A column's name is in the manifest's `columns` already, but not the label after it."""
+    given = asdict(layout) | {"base_column": None}
+    given["target_column"] = [name for name in as_tuple(layout.target_column) if "=" in name]
+    return {name: value for name, value in given.items() if value not in (None, [])}
 
 
 def _blaming_shard(source: Source) -> Iterator[Record]:
