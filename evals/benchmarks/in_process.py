@@ -31,9 +31,9 @@ def decoding(options: Options) -> Figures:
     from a3e.models.local.loading import load
     from a3e.models.local.prompting import prompt_text
 
-    model = load(_MODEL)
+    own, model = load(_MODEL), load(_MODEL)
     for name, requests in _workloads(options):
-        chat = LocalChat(_MODEL, model, Settings())
+        chat = LocalChat(_MODEL, own, Settings())
         texts = [prompt_text(model, request) for request in requests]
         prompts = model.tokenizer(texts, add_special_tokens=False).input_ids
         limit = requests[0].max_tokens

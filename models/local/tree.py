@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache, DynamicLayer
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
 
 from .generation import Generation
 
@@ -46,7 +48,7 @@ class TreeDecoder:
         self._size = 0
         if network.device.type == "cpu" and network.config._attn_implementation == "sdpa":
             AttentionInterface.register(_ATTENTION, _attend)
-            AttentionMaskInterface.register(_ATTENTION, AttentionMaskInterface()["sdpa"])
+            AttentionMaskInterface.register(_ATTENTION, sdpa_mask)
             network.set_attn_implementation(_ATTENTION)
 
     def step(self, waiting: deque[Generation]) -> None:
@@ -124,8 +126,7 @@ def _attend(
 ) -> tuple[torch.Tensor, None]:
     """Attention on a CPU that skips the slots which a run of queries cannot see."""
     if attention_mask is None or attention_mask.dtype == torch.bool:  # The mask is not a tree's.
-        usual = AttentionInterface()["sdpa"]
-        return usual(module, query, key, value, attention_mask, **options)[0], None
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)[0], None
     parts = []
     for queries, mask in zip(
         query.split(_QUERIES_AT_ONCE, 2), attention_mask.split(_QUERIES_AT_ONCE, 2), strict=True

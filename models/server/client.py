@@ -143,7 +143,7 @@ class Sender:
         elif self.dialect == sent:
             trouble.strikes = strikes
             if strikes >= _STRIKES_TO_FAIL:
-                raise _row_error(failure)
+                raise failure.row_error()
             if strikes >= _STRIKES_TO_LIGHTEN and not trouble.left_out:
                 trouble.left_out = LIMITS if failure.is_about_room else (SCHEMA,)
 
@@ -291,8 +291,10 @@ class ServerChat(ChatModel):
         if read < SMALLEST_CONTEXT or not isinstance(request.messages[0]["content"], str):
             return
         sizes = (read, read + request.max_tokens)
-        is_round = any((size + 8) % 512 <= 16 or not size % 500 for size in sizes)
-        if read < request.words or (is_round and read >= self._most_tokens_read):
+        is_round = any((size + 8) % 512 <= 16 or not size % 1000 for size in sizes)
+        most_tokens = len(request.text.encode(errors="replace")) / 3.5
+        may_be_full = max(1000, self._most_tokens_read) <= read < most_tokens
+        if read < request.words or (is_round and may_be_full):
             first, *rest = request.messages
             longer = [first | {"content": _PADDING + first["content"]}, *rest]
             try:
@@ -322,12 +324,6 @@ def probe_for(request: Request) -> Request:
 def with_room(request: Request) -> Request:
     """The request, with room for a model to think before it answers."""
     return replace(request, max_tokens=request.max_tokens + THINKING_TOKENS)
-
-
-def _row_error(failure: Failure) -> RowError:
-    if failure.is_too_long:
-        return RowError(f"the prompt is too long for the model ({failure})")
-    return RowError(f"the server answers other requests, but not this one ({failure})")
 
 
 def _server_error(probe: Request, replica: Replica, failure: Failure) -> A3EError:

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from a3e.errors import RowError
+
 from ..chat import Reply
 
 _MESSAGE_CHARACTERS = 300
@@ -73,6 +75,12 @@ class Failure:
         """Some servers count the room reserved for the reply against their limits."""
         named = re.search(r"max_\w*tokens", self.param or self.message)
         return self.is_too_long or bool(named)
+
+    def row_error(self) -> RowError:
+        """The error for a request that a probe has shown to be at fault."""
+        if self.is_too_long:
+            return RowError(f"the prompt is too long for the model ({self})")
+        return RowError(f"the server answers other requests, but not this one ({self})")
 
     def __str__(self) -> str:
         return f"HTTP {self.status}: {self.message}" if self.status_was_sent else self.message

@@ -134,7 +134,8 @@ class HttpReplica(Replica):
                 await self._check_model()
         except UnreachableError as error:
             return Failure(0, str(error))
-        room = body.get("max_tokens") or body.get("max_completion_tokens") or 0
+        limit = body.get("max_tokens") or body.get("max_completion_tokens")
+        room = limit if isinstance(limit, int) else 0
         path = "/completions" if "prompt" in body else "/chat/completions"
         text = await self._exchange(path, body, seconds, _REPLY_BYTES + _BYTES_A_TOKEN * room)
         try:

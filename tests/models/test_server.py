@@ -271,7 +271,7 @@ def test_votes_are_separate_samples_and_a_split_needs_review(server):
     def script(body):
         reply = json.loads(scripted_a3e(body))
         if "causes_similar" in reply and next(turns) == 0:
-            reply["causes_similar"] = False
+            reply |= {"causes_similar": False, "score": 30}
         return json.dumps(reply)
 
     server.script = script

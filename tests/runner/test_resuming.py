@@ -173,7 +173,7 @@ def test_a_run_records_what_to_cite_and_never_the_key(server, rows, monkeypatch)
     summary = annotate(server, "--seed", 7).stderr
     assert "18,000 in, 1,800 out" in summary
     (run,) = json.loads(a3e("runs", "--json").stdout)
-    assert (run["model"], run["seed"], run["ok"]) == ({"name": "scripted"}, 7, 60)
+    assert (run["model"]["name"], run["seed"], run["ok"]) == ("scripted", 7, 60)
     assert len(run["prompts"]) == 3
     assert {"a3e", "langgraph", "python"} <= run["packages"].keys()
     assert server.key not in summary
