@@ -105,7 +105,7 @@ class ScriptedServer:
 
     def _check_key(self, request: web.Request) -> None:
         azure_key = request.headers.get("api-key")
-        sent = f"Bearer {azure_key}" if azure_key else request.headers.get("Authorization")
+        sent = request.headers.get("Authorization") or (azure_key and f"Bearer {azure_key}")
         self.keys_seen.add(sent)
         if self.key and sent != f"Bearer {self.key}":
             raise web.HTTPUnauthorized(text=f"Incorrect API key provided: {sent}")

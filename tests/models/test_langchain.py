@@ -81,6 +81,15 @@ def test_azure_gets_only_its_own_key(server, monkeypatch):
         labels("azure:scripted", base_url=server.url)
 
 
+def test_a_base_url_gets_no_providers_key(server, monkeypatch):
+    for name in ("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY", "HF_TOKEN", "OPENAI_API_KEY"):
+        monkeypatch.setenv(name, "for-the-provider")
+    monkeypatch.setenv("A3E_API_KEY", "own")
+    for provider in ("azure", "hf", "openai"):
+        assert labels(f"{provider}:scripted", base_url=server.url.removesuffix("/v1")) == GOLD
+    assert server.keys_seen == {"Bearer own"}
+
+
 def test_the_models_own_temperature_beats_only_the_default(server):
     for options, sent in (({}, 0), ({"temperature": 0.2}, 0.2), ({"votes": 2}, 0.7)):
         labels(chat_openai(server, temperature=0), ROWS[:1], **options)
