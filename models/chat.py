@@ -171,6 +171,13 @@ def same_model(one: dict[str, Any], other: dict[str, Any]) -> bool:
     return all(one.get(name) == other.get(name) for name in (one.keys() | other.keys()) - local)
 
 
+def without_addresses(recipe: Any) -> Any:
+    """A recipe without the places where its models were served, for a hash that goes in outputs."""
+    if not isinstance(recipe, dict):
+        return recipe
+    return {k: without_addresses(v) for k, v in recipe.items() if k not in ("address", "pulled")}
+
+
 def valid_unicode(text: str) -> str:
     """Put U+FFFD for each half of a surrogate pair, which UTF-8 cannot carry."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -12,7 +12,7 @@ from support import marked_pair, marked_pairs
 from a3e import A3EError, Annotator, PausedError
 from a3e.errors import InvalidReplyError, RowError
 from a3e.evals.scripted import ScriptedServer, completion, scripted_a3e
-from a3e.models.chat import Reply, Request, same_model
+from a3e.models.chat import Reply, Request, same_model, without_addresses
 from a3e.models.connect import connect
 from a3e.models.model import Model, reply_key
 from a3e.models.replies import CheckFailedError, ReplyModel
@@ -289,6 +289,7 @@ def test_ollamas_date_of_pulling_counts_only_on_one_host(server):
     here = {"name": "m", "pulled": 1, "address": "here"}
     assert same_model(here, here | {"pulled": 2, "address": "there"})
     assert not same_model(here, here | {"pulled": 2})
+    assert without_addresses({"judge": {"model": here}}) == {"judge": {"model": {"name": "m"}}}
 
 
 @pytest.mark.parametrize("shown_by", ["the list", "the replies"])
