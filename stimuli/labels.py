@@ -26,13 +26,15 @@ _JSON_CELLS = ("probabilities", "entities", "mapping")
 def parse_gold(value: object, at_least: float | None = None) -> Gold | None:
     """None for a blank. With `at_least`, a number is yes or no by whether it reaches that."""
     text = "" if value is None else str(value).strip()
-    if text.casefold() in ("", "nan", "#n/a"):
+    if text.casefold() in ("", "nan", "na", "n/a", "#n/a", "null"):
         return None
     if at_least is not None and text.casefold() not in ("true", "false"):
-        try:
-            return float(text.replace(",", ".")) >= at_least
+        try:  # A decimal comma is read, but 1,234 could be either of two numbers.
+            return float(re.sub(r",(?!\d{3}$)", ".", text)) >= at_least
         except ValueError:
-            raise RowError(f"{text[:60]!r} is not a number, which --gold-at-least needs") from None
+            raise RowError(
+                f"{text[:60]!r} is not a plain number, which --gold-at-least needs"
+            ) from None
     if text.casefold() in _YES_OR_NO:
         return _YES_OR_NO[text.casefold()]
     if isinstance(value, str):

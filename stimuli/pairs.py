@@ -122,10 +122,9 @@ class PairLayout:
 
     def pair_in(self, fields: Mapping[str, Any]) -> Pair:
         """The stories of a record, or of any row that has one target. Raises RowError."""
-        base, *targets = self.stories_in(fields)
-        if len(targets) > 1:
+        if len(stories := self.stories_in(fields)) > 2:
             raise RowError("it has several targets; a3e.annotate gives a row for each")
-        return Pair(story_of(base, "base"), story_of(targets[0], "target"))
+        return Pair(story_of(stories[0], "base"), story_of(stories[1], "target"))
 
     def stories_in(self, fields: Mapping[str, Any]) -> list[Any]:
         """The base and the targets as the row has them, unchecked. Raises RowError."""
@@ -167,7 +166,7 @@ class PairLayout:
         return Columns(tuple(needed), self.columns.hint, nested=True)
 
     def _is_expanded(self, fields: Mapping[str, Any]) -> bool:
-        if not all(name in fields for name in EXPANDED):
+        if "target_column" not in fields or not all(name in fields for name in EXPANDED):
             return False
         return not self._targets or bool(self._named(str(fields["target_column"])))
 

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
@@ -212,31 +212,29 @@ def _read_text(path: Path, columns: Columns, encoding: str | None) -> Iterator[R
         json_encoding = json.detect_encoding(start)
         is_json = unzipped(path).suffix.lower() in (".jsonl", ".ndjson", ".json")
         if is_json or _STARTS_JSON.match(start.decode(json_encoding, "replace")):
-            yield from _read_json(_decoded(stream, encoding or json_encoding))
+            encoding = encoding or json_encoding
+        file = _decoded(stream, encoding or _guess_encoding(stream, path))
+        lines = iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), "")
+        opening = "".join(head := list(_opening_lines(lines)))
+        if opening.strip() == "{" or re.match(r'\{"[^"]*":\{"0":', opening):
+            raise A3EError(
+                "this is one JSON object, not rows. Save an array of rows, or a row a line "
+                '(in pandas: to_json(orient="records")).'
+            )
+        if re.match(r"\s*\[\s*[{\]]", opening):
+            yield from _read_array(opening + file.read(MAX_ARRAY_CHARACTERS))
+        elif is_json or opening.lstrip().startswith("{"):
+            yield from _read_lines(chain(head, lines))
         else:
-            file = _decoded(stream, encoding or _guess_encoding(stream, path))
-            yield from read_delimited(_lines(file), columns)
+            yield from read_delimited(chain(head, lines), columns)
 
 
-def _lines(file: TextIO) -> Iterator[str]:
-    return iter(lambda: file.readline(MAX_ROW_CHARACTERS + 1), "")
-
-
-def _read_json(file: TextIO) -> Iterator[Record]:
-    lines, head = _lines(file), []
+def _opening_lines(lines: Iterator[str]) -> Iterator[str]:
+    """As many as it takes to tell the format."""
     for line in lines:
-        head.append("\n" if FENCE.fullmatch(line) else line.lstrip("\ufeff"))
-        if head[-1].strip() not in ("", "["):
-            break
-    opening = "".join(head)
-    if opening.strip() == "{" or re.match(r'\{"[^"]*":\{"0":', opening):
-        raise A3EError(
-            "this is one JSON object, not rows. Save an array of rows, or a row a line "
-            '(in pandas: to_json(orient="records")).'
-        )
-    if re.match(r"\s*\[\s*[{\]]", opening):
-        return _read_array(opening + file.read(MAX_ARRAY_CHARACTERS))
-    return _read_lines(chain(head, lines))
+        yield (line := "\n" if FENCE.fullmatch(line) else line.lstrip("\ufeff"))
+        if line.strip() not in ("", "["):
+            return
 
 
 def _read_lines(lines: Iterable[str]) -> Iterator[Record]:
@@ -259,17 +257,17 @@ def _read_array(text: str) -> Iterator[Record]:
     except ValueError as error:
         raise A3EError(f"not valid JSON: {error}") from None
     del text
-    encode = json.JSONEncoder(ensure_ascii=False).encode
     for number, row in enumerate(rows, 1):
-        record = _parsed(f"item {number}", encode(row))
-        check_row_size(len(record.text), record.place)
-        yield record if record.text.isascii() else Record.of(*record[:2], record.error)
+        place, text = f"item {number}", to_json(row)
+        check_row_size(len(text), place)
+        yield _parsed(place, text, row)
 
 
-def _parsed(place: str, text: str) -> Record:
+def _parsed(place: str, text: str, row: Any = None) -> Record:
+    """`row` is what `text` holds, where that is known. `text` then has stray bytes as escapes."""
     try:
-        check_decoded(text)
-        fields = json.loads(text)
+        check_decoded(json.dumps(row, ensure_ascii=False) if row and "\\udc" in text else text)
+        fields = row or json.loads(text)
         if not isinstance(fields, dict):
             raise RowError("expected a JSON object, in braces")
         if text.count("[") + text.count("{") > MAX_NESTING and _is_too_deep(fields):

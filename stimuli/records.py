@@ -13,14 +13,16 @@ MAX_ROW_CHARACTERS = 16_000_000
 MAX_NESTING = 50
 FENCE = re.compile(r"\s*```\w*\s*")
 """A line that opens or closes a block of Markdown, as around a table copied from a chat."""
-_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _LATIN_1_RUN = re.compile("[\xa1-\xff]{5,}")
 _CODE_PAGES = ("latin-1", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "mac-roman", "cp437")
-_LEADING, _FOLLOWING = (
+_FIRST_OF_TWO, _FIRST_OF_MORE, _FOLLOWING = (
     "".join(bytes(part).decode(page, "ignore") for page in _CODE_PAGES)
-    for part in (range(0xC2, 0xF5), range(0x80, 0xC0))
+    for part in (range(0xC2, 0xE0), range(0xE0, 0xF5), range(0x80, 0xC0))
 )
-_SUSPECT = re.compile(f"[{_LEADING}\x80-\x9f](?:[{_FOLLOWING}]|(?<=[\x80-\x9fÃÂ]))")
+_SUSPECT = re.compile(
+    f"[{_FIRST_OF_TWO}{_FIRST_OF_MORE}\x80-\x9f]"
+    f"(?:[{_FOLLOWING}](?:[{_FOLLOWING}]|(?<=[{_FIRST_OF_TWO}].))|(?<=[\x80-\x9fÃÂ]))"
+)
 """How UTF-8 looks in a code page. It spares clean text the time that ftfy takes."""
 
 
@@ -49,11 +51,14 @@ def check_row_size(characters: int, place: str) -> None:
 
 
 def check_decoded(text: str) -> None:
-    if not text.isascii() and (found := _UNDECODED_BYTE.search(text)):
+    """A byte that could not be decoded stands in the text as a surrogate."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
         raise RowError(
-            f"the byte {ord(found[0]) & 0xFF:#x} is not valid in the file's encoding; "
+            f"the byte {ord(text[error.start]) & 0xFF:#x} is not valid in the file's encoding; "
             "save the file as UTF-8, or name its encoding with --encoding"
-        )
+        ) from None
 
 
 def check_not_utf8(content: bytes, guess: str) -> None:
@@ -63,13 +68,13 @@ def check_not_utf8(content: bytes, guess: str) -> None:
         line = text.count("\n", 0, text.find("\ufffd")) + 1
         raise A3EError(
             f"line {line} has a byte that is not UTF-8, and {guess} would garble the other lines. "
-            "Mend the line, or pass --encoding utf-8 to have only such rows fail."
+            "Mend it, or name the encoding: with --encoding utf-8 only such rows fail."
         )
 
 
 def garbling(text: str) -> str | None:
     """What shows that the text was once decoded in the wrong encoding, if anything does."""
-    if (marks := text.count("?")) >= 8 and marks > sum(map(str.isalpha, text)):
+    if "?" in text and (marks := text.count("?")) >= 8 and marks > sum(map(str.isalpha, text)):
         return "its letters have been replaced by question marks"
     if text.isascii():
         return None

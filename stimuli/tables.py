@@ -43,7 +43,9 @@ class Header:
         """Name the cells. A column with neither a title nor a value is only padding."""
         padded = [*cells, *[blank] * (len(self.names) - len(cells))]
         fields = {
-            name: cell[1:] if type(cell) is str and _GUARDED.match(cell) else cell
+            name: cell[1:]
+            if type(cell) is str and cell[:1] == "'" and _GUARDED.match(cell)
+            else cell
             for name, title, cell in zip(self.names, self.titles, padded, strict=False)
             if title or cell != blank
         }
@@ -167,7 +169,7 @@ def _next_cells(
         if delimiter != "\t" or len(cells) != width:
             raise RowError(f"a quotation mark is unclosed or not doubled ({error})") from None
     check_decoded(source.row_text())
-    if not is_blank(cells[width:]):
+    if len(cells) > width and not is_blank(cells[width:]):
         raise RowError(f"{len(cells)} cells under {width} columns; quote text with {delimiter!r}")
     return cells
 
