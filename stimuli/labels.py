@@ -78,6 +78,9 @@ def _checked(fields: dict[str, Any]) -> Annotation | None:
     if not fields.keys() & {"label", "status"}:
         return None
     fields.setdefault("annotator", "unnamed")
+    if fields.get("status") == "screened":
+        reason = fields.get("reason")
+        return Annotation(status="screened", annotator=fields["annotator"], reason=reason)
     if "label" not in fields or fields.get("status") == "failed":
         cause = fields.get("error", "the annotation has no label")
         return Annotation(status="failed", annotator=fields["annotator"], error=cause)

@@ -191,9 +191,12 @@ class PairLayout:
             head += islice(records, 1)
             if self._base_words(head[1:]) > 10 and _has_id(head[1]):
                 log.warning("Left out %s, which describes the columns.", head.pop(0).place)
+        if not (self._targets or self.answer_column):
+            _note_listed_target(self.columns.pick(head[0].fields))
         yield from chain(head, records)
 
     def _base_words(self, records: list[Record]) -> int:
+        """0 for a short sentence, which is no title."""
         base = next(iter(self.columns.pick(records[0].fields).values()), "") if records else ""
         words = base.split() if isinstance(base, str) else []
         return 0 if len(words) <= 3 and not str(base).strip()[-1:].isalpha() else len(words)
@@ -308,6 +311,15 @@ def _is_blank(cell: Any) -> bool:
     if isinstance(cell, str):
         return bool(_NO_STORY.fullmatch(cell.strip()[:40])) and len(cell.strip()) < 20
     return not cell or cell != cell
+
+
+def _note_listed_target(stories: dict[str, Any]) -> None:
+    if [isinstance(_unpacked(each), list) for each in stories.values()] == [False, True]:
+        log.warning(
+            "Each list in %(name)r is read as the sentences of one story. "
+            "If it holds several targets, pass --target-column %(name)s.",
+            {"name": list(stories)[1]},
+        )
 
 
 def _has_id(record: Record) -> bool:

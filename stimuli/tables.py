@@ -4,7 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
@@ -62,9 +62,11 @@ def is_blank(cells: Iterable[object]) -> bool:
 
 
 def read_delimited(lines: Iterable[str], columns: Columns) -> Iterator[Record]:
-    # The csv module's own limit is process-wide, and lower than ours.
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_CHARACTERS))
-    source = _Lines(lines)
+    with closing(_Lines(lines)) as source:
+        yield from _records(source, columns)
+
+
+def _records(source: "_Lines", columns: Columns) -> Iterator[Record]:
     header, delimiter = _find_header(source, columns)
     reader = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=True)
     while True:
@@ -93,6 +95,8 @@ class _Lines:
         self.row: list[str] = []
         self._row_size = 0
         self._first = 1
+        self._usual_limit = csv.field_size_limit()
+        self._has_raised_limit = False
 
     def __iter__(self) -> Iterator[str]:
         return self
@@ -102,7 +106,15 @@ class _Lines:
         self.row.append(line)
         self._row_size += len(line)
         check_row_size(self._row_size, f"the row at line {self._first}")
+        if self._row_size > self._usual_limit:
+            # The csv module's limit on a cell is process-wide, so it is raised only where needed.
+            csv.field_size_limit(2 * MAX_ROW_CHARACTERS)
+            self._has_raised_limit = True
         return line
+
+    def close(self) -> None:
+        if self._has_raised_limit:
+            csv.field_size_limit(self._usual_limit)
 
     def start_row(self) -> str:
         self._first += len(self.row)

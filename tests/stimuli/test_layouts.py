@@ -56,6 +56,12 @@ def test_a_named_column_of_lists_holds_targets(cell):
     assert [layout.pair_in(r.fields).target for r in layout.read([listed(choices=cell)])] == CHOICES
 
 
+def test_a_list_that_is_not_named_is_one_story_and_a_message_says_so(caplog):
+    (row,) = read([{"base": "A fox ran.", "target": CHOICES}])
+    assert PairLayout().pair_in(row).target == " ".join(CHOICES)
+    assert "pass --target-column target" in caplog.text
+
+
 def test_an_empty_cell_among_targets_is_no_pair(caplog):
     rows = [wide(y=" "), wide(x="N/A"), {"base": "A fox.", "z": "A cat."}, wide(x="", y="", z="")]
     assert [row["target_column"] for row in read(rows, **WIDE)] == list("xzyzzx")

@@ -279,6 +279,12 @@ def test_line_breaks_in_cells_and_titles_are_kept():
     assert record.fields == {"base": "Go, go, go.\nNo.", "target": "Yes.", "a\nnote": "x"}
 
 
+def test_a_long_cell_is_read_and_leaves_the_csv_module_as_it_was():
+    limit = csv.field_size_limit()
+    (record,) = read("a.csv", f"base,target,note\nA fox.,A cat.,{'x' * 200_000}")
+    assert (len(record.fields["note"]), csv.field_size_limit()) == (200_000, limit)
+
+
 def test_a_workbook_is_read_as_it_is_shown(caplog):
     workbook = openpyxl.Workbook()
     sheet, hidden = workbook.active, workbook.create_sheet("Old")
