@@ -1,4 +1,3 @@
-from . import spatial as spatial
 from .scripted import ScriptedServer as ScriptedServer
 from .scripted import completion as completion
 from .scripted import scripted_a3e as scripted_a3e

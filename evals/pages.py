@@ -20,7 +20,7 @@ from a3e.jsontext import to_json
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["Html", "check_page", "fill", "inline_svg", "plot", "render_page"]
+__all__ = ["Html", "check_page", "fill", "image_bytes", "inline_svg", "plot", "render_page"]
 
 _HERE = Path(__file__).parent
 _jinja = Environment(
@@ -35,7 +35,10 @@ _PLOT_STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "a3e",
+    # Publishers refuse the Type 3 fonts that are the default.
+    "pdf.fonttype": 42,
 }
+_METADATA = {"svg": ("Creator", "Date", "Format", "Type"), "pdf": ("CreationDate",)}
 
 
 def fill(template: Path, /, **values: object) -> Html:
@@ -80,17 +83,20 @@ def plot(width: float, height: float) -> Iterator[Figure]:
         yield figure.Figure(figsize=(width, height), layout="constrained")
 
 
-def inline_svg(figure: Figure, caption: str) -> Html:
+def image_bytes(figure: Figure, format: str) -> bytes:
+    """As `svg` or `pdf`, with no date, so that the same figure gives the same file."""
     from matplotlib import rc_context
 
-    svg = io.StringIO()
+    image = io.BytesIO()
     with rc_context(_PLOT_STYLE), warnings.catch_warnings():
-        # The browser draws the text, with fonts that matplotlib may not have.
+        # The browser draws an SVG's text, with fonts that matplotlib may not have.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(
-            svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )
-    drawing = Html("<svg" + svg.getvalue().partition("<svg")[2])
+        figure.savefig(image, format=format, metadata=dict.fromkeys(_METADATA[format]))
+    return image.getvalue()
+
+
+def inline_svg(figure: Figure, caption: str) -> Html:
+    drawing = Html("<svg" + image_bytes(figure, "svg").decode().partition("<svg")[2])
     return Html("<figure>{}<figcaption>{}</figcaption></figure>").format(drawing, caption)
 
 

@@ -121,6 +121,25 @@ def spearman(one: ArrayLike, other: ArrayLike, seed: int = 0) -> tuple[float | N
     return float(found.statistic), float(test.pvalue)
 
 
+def resampled_spearman(one: Array, other: Array, counts: Array) -> Array:
+    """The correlation in many resamples at once, each a row of how often it holds each item.
+
+    Ranks are products of the counts, so nothing is sorted. A constant side gives NaN.
+    """
+    first, second = (counts @ np.sign(values[:, None] - values) for values in (one, other))
+    weighted = counts * first
+    spread = np.vecdot(weighted, first) * np.vecdot(counts * second, second)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.vecdot(weighted, second) / np.sqrt(spread))
+
+
+def resampled_f1(truth: Array, guess: Array, counts: Array) -> Array:
+    """F1, weighted by the true classes' sizes, in resamples given as for `resampled_spearman`."""
+    actual, predicted = (each[:, None] == np.unique(truth) for each in (truth, guess))
+    size, guessed, right = (counts @ each for each in (actual, predicted, actual & predicted))
+    return np.asarray(np.vecdot(size, 2 * right / np.maximum(size + guessed, 1)) / size.sum(-1))
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's correction for making all these tests, in the order given."""
     order = np.argsort(p_values)

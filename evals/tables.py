@@ -1,4 +1,4 @@
-"""One table, as text, HTML, rows for a CSV file, or LaTeX."""
+"""One table, as text, HTML or rows for a CSV file. latex.py sets it for a paper."""
 
 import math
 import re
@@ -8,18 +8,6 @@ from typing import Any, Self
 
 from markupsafe import Markup as Html
 from tabulate import tabulate
-
-_LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After a row's end, these two would be read as options of the line break.
-    "[": "{[}",
-    "*": "{*}",
-}
 
 
 class Formatted(float):
@@ -86,14 +74,14 @@ class Table:
         return replace(self, header=header, rows=rows)
 
     def text(self) -> str:
-        header, *rows = ([_printable(cell) for cell in row] for row in self._cells())
+        header, *rows = ([_printable(cell) for cell in row] for row in self.cells())
         sides = ["left" if at < self.names else "right" for at in range(len(header))]
         # As a row, the header is not given tabulate's extra padding.
         body = tabulate([header, *rows], tablefmt="plain", disable_numparse=True, colalign=sides)
         return f"{_printable(self.caption)}\n{body}" if self.caption else body
 
     def html(self) -> Html:
-        header, *rows = self._cells()
+        header, *rows = self.cells()
         titles = Html().join(
             Html('<th scope="col" class="{}">{}</th>').format("name" * (at < self.names), title)
             for at, title in enumerate(header)
@@ -107,14 +95,8 @@ class Table:
         """The rows by their columns' titles, with the numbers unrounded."""
         return [dict(zip(self.header, row, strict=True)) for row in self.rows]
 
-    def latex(self) -> str:
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in self._cells())
-        columns = "l" * self.names + "r" * (len(self.header) - self.names)
-        opening = [r"\begin{table}", r"\centering", rf"\caption{{{_latex(self.caption)}}}"]
-        table = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
-        return "\n".join([*opening, *table, r"\end{tabular}", r"\end{table}", ""])
-
-    def _cells(self) -> list[list[str]]:
+    def cells(self) -> list[list[str]]:
+        """The header, then the rows, as text."""
         return [list(map(cell_text, row)) for row in (self.header, *self.rows)]
 
     def _html_row(self, cells: Sequence[str]) -> Html:
@@ -126,7 +108,3 @@ class Table:
 def _printable(text: str) -> str:
     """Users' text must not be able to steer the terminal that shows it."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", " ", text)
-
-
-def _latex(text: str) -> str:
-    return "".join(_LATEX.get(each, each if each.isprintable() else " ") for each in text)

@@ -159,6 +159,16 @@ def open_text(path: Path, encoding: str | None = None) -> io.TextIOWrapper:
     return _decoded(stream, encoding or _guess_encoding(stream, path))
 
 
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """All of a plain text file, such as a list of words."""
+    try:
+        with open_text(path, encoding) as file:
+            check_decoded(text := file.read())
+    except (OSError, UnicodeError, RowError) as error:
+        raise A3EError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from error
+    return text
+
+
 def _open_bytes(path: Path) -> io.BufferedReader:
     if path != unzipped(path):
         return io.BufferedReader(gzip.open(path), _SAMPLE_BYTES)

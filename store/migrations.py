@@ -86,6 +86,8 @@ def _m002_command(command: dict[str, Any]) -> dict[str, Any]:
     }
     if command["command"] == ["spatial", "label"]:
         names["source"] = "data"
+    elif command["command"][0] == "spatial":
+        names["models"] = "model"
     parameters = {names.get(name, name): value for name, value in command["parameters"].items()}
     if parameters.pop("as_json", False):
         parameters["metadata"] = {"as_json": True}

@@ -8,8 +8,8 @@ from typing import Any
 
 from a3e.annotator import Annotator
 from a3e.models.chat import Request
+from a3e.nodes.spatial.template import ChatTemplate
 from a3e.nodes.spatial.trials import MAX_TOKENS
-from a3e.nodes.spatial.wording import Wording
 from a3e.prompts.loader import Prompts
 from a3e.settings import Settings
 from a3e.stimuli.spatial.design import Condition, trials
@@ -54,7 +54,7 @@ def _workloads(options: Options) -> Iterator[tuple[str, list[Request]]]:
     yield "annotation", [Request(messages=chat, max_tokens=_NEW_TOKENS) for chat in chats]
     for prompting in ("regular", "analogy"):
         wording, limit = (
-            Wording.named(Prompts(), prompting),
+            ChatTemplate.named(Prompts(), prompting),
             min(MAX_TOKENS[prompting], _NEW_TOKENS),
         )
         rows = trials(Condition("textual", prompting), choose_verbs("4"), orders)

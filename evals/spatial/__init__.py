@@ -1,5 +1,1 @@
 """Scores, reports and the survey of the spatial study."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,93 +1,199 @@
-"""Every figure for every run, as plain data."""
+"""Every figure for each run and for each set of people."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-from scipy import stats
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from statistics import fmean
 
 from a3e.schema import Item
-from a3e.stimuli import spatial as stimuli
+from a3e.stimuli.spatial.design import DIRECTIONS
+from a3e.stimuli.spatial.people import TRAITS, Answer
+from a3e.stimuli.spatial.verbs import norms
 
-from .humans import count_choices, human_scores, human_sets, item_agreement
-from .labels import label_scores
-from .material import Labels, Material, Run, Trial
-from .measures import Shares, aligned, compare, paired_test, preferences, shares_of, spearman
+from ..stats import holm
+from . import measures
+from .data import Labels, Responses, StudyData, Trial
+from .measures import Agreement, Comparison, LabelScores, Shares, shares_of
+
+SET_NAMES = {"richardson": "Richardson", "bueno": "Bueno", "survey": "Survey"}
+BASELINES = {"richardson": "bueno", "bueno": "richardson", "survey": "bueno"}
+"""For each human set, the people who are scored against it as a model is."""
+_TENTHS_OF_A_PERCENT = 1000
+_OLDEST = 130
 
 
 @dataclass(frozen=True)
-class Scores:
-    runs: list[Item]
-    humans: list[Item]
-    sets: dict[str, Shares]
+class PositionBias:
+    """How often the answer stood in each of the four places."""
+
+    percent: list[float | None]
+    p: float | None
+    """Of a chi-square test of equal use, where each direction stood in each place as often."""
 
 
-def score(material: Material, seed: int = 0) -> Scores:
-    sets, people = human_sets(material.answers), material.human_labels
-    runs = dict(zip(_names(material.runs), material.runs, strict=True))
+@dataclass(frozen=True, kw_only=True)
+class RunScores:
+    """One model in one condition. A figure that is undefined is None."""
+
+    name: str
+    """The model, with whatever else tells the run from others of its condition."""
+    model: str
+    rendering: str
+    prompting: str
+    layout: str | None
+    source: str
+    arrow_check: Item | None
+    responses: int
+    failed: int
+    """Requests that got no answer. They count as neither valid nor invalid."""
+    invalid_percent: float | None
+    first_try_invalid_percent: float | None
+    prose_percent: float | None
+    verbs_with_invalid: int
+    verbs_removed: int
+    """For having no valid answer."""
+    valid_counts: dict[str, list[int]]
+    """For each verb, of up, down, left and right."""
+    choice_percent: dict[str, float | None]
+    position_bias: PositionBias
+    agreement: Agreement
+    richardson: Comparison
+    bueno: Comparison
+    survey: Comparison | None = None
+    labels: LabelScores | None = None
+    per_verb: dict[str, dict[str, float | None]] | None = None
+    """For each verb, the Spearman of its `labels` and its `choices` against Bueno's people."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.rendering}, {self.prompting})"
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether it failed the check of the arrows."""
+        return bool(self.arrow_check and not self.arrow_check["passed"])
+
+    def comparisons(self) -> dict[str, Comparison]:
+        """By the name of the human set."""
+        return {name: found for name in SET_NAMES if (found := getattr(self, name))}
+
+
+@dataclass(frozen=True, kw_only=True)
+class HumanScores:
+    """One set of people, scored against each earlier set as a model is."""
+
+    name: str
+    shares: Shares
+    agreement: Agreement
+    richardson: Comparison | None = None
+    bueno: Comparison | None = None
+    labels: LabelScores | None = None
+    answers: int | None = None
+    demographics: Item | None = None
+
+
+def score_humans(study: StudyData, seed: int) -> list[HumanScores]:
+    sets = _human_sets(study.answers)
+    extras: dict[str, Item] = {
+        "bueno": {"labels": measures.label_scores(study.human_labels, {})}
+        if study.human_labels
+        else {},
+        "survey": {"answers": len(study.answers), "demographics": _demographics(study.answers)},
+    }
+    return [
+        HumanScores(
+            name=name,
+            shares=shares,
+            agreement=measures.item_agreement(shares),
+            **{other: measures.compare(sets[other], shares, seed) for other in [*sets][:number]}
+            | extras.get(name, {}),
+        )
+        for number, (name, shares) in enumerate(sets.items())
+    ]
+
+
+def score_runs(study: StudyData, seed: int) -> list[RunScores]:
+    sets, runs = _human_sets(study.answers), dict(zip(_names(study.runs), study.runs, strict=True))
     scored = []
     for (name, rendering, prompting), run in runs.items():
         regular = runs.get((name, rendering, "regular")) if prompting != "regular" else None
         shares = _imputed(run.trials)
-        against = {each: _against(sets[each], shares, regular, seed) for each in sets}
-        scored.append(
-            _described(name, run, shares) | against | _labelled(run, shares, sets, people)
-        )
-    humans = human_scores(sets, material.answers, seed)
-    if people:
-        humans[1]["labels"] = label_scores(people, {})
-    return Scores(scored, humans, sets)
+        against: Item = {each: _against(sets, each, shares, regular, seed) for each in sets}
+        labelled = _labelled(run.labels, shares, sets["bueno"], study.human_labels)
+        scored.append(RunScores(name=name, **_described(run, shares) | against | labelled))
+    _correct_for_many_tests(scored)
+    return scored
 
 
-def _names(runs: list[Run]) -> list[tuple[str, str, str]]:
+def main_gains(runs: Iterable[RunScores]) -> Iterator[tuple[RunScores, str, str, measures.Gain]]:
+    """Each test of a main measure, with its run, its human set and the measure's name."""
+    for run in runs:
+        for people, found in run.comparisons().items():
+            for name, gain in (found.versus_regular or {}).items():
+                if name in measures.MAIN_MEASURES and gain.p is not None:
+                    yield run, people, name, gain
+
+
+def _correct_for_many_tests(runs: list[RunScores]) -> None:
+    tests = [gain for *_, gain in main_gains(runs)]
+    for gain, p in zip(tests, holm([gain.p or 1 for gain in tests]), strict=True):
+        gain.p_corrected = p
+
+
+def _human_sets(answers: list[Answer]) -> dict[str, Shares]:
+    listed = norms().items()
+    sets: dict[str, Shares] = {
+        # The percentages stay as listed, though three verbs' do not add up to 100.
+        "richardson": {verb: shares_of(n.richardson, _TENTHS_OF_A_PERCENT) for verb, n in listed},
+        "bueno": {verb: shares_of(norm.bueno) for verb, norm in listed},
+    }
+    if answers:
+        sets["survey"] = {verb: shares_of(each) for verb, each in _counts(answers).items()}
+    return sets
+
+
+def _counts(choices: Iterable[Answer | Trial]) -> dict[str, list[int]]:
+    counts: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for each in choices:
+        counts[each.verb][each.choice] += 1
+    return {verb: [each[direction] for direction in DIRECTIONS] for verb, each in counts.items()}
+
+
+def _names(runs: list[Responses]) -> Iterator[tuple[str, str, str]]:
     """What tells each run from the others in a table. A second run of a condition gets a number."""
     seen: Counter[tuple[str, str, str]] = Counter()
-    names = []
     for run in runs:
         name = f"{run.model} (composite)" if run.layout == "composite" else run.model
         seen[key := (name, run.rendering, run.prompting)] += 1
-        names.append((f"{name} #{seen[key]}" if seen[key] > 1 else name, *key[1:]))
-    return names
-
-
-def _valid_counts(trials: list[Trial]) -> dict[str, list[int]]:
-    return count_choices((trial.verb, trial.choice) for trial in trials)
+        yield f"{name} #{seen[key]}" if seen[key] > 1 else name, *key[1:]
 
 
 def _imputed(trials: list[Trial]) -> Shares:
     """A verb's invalid answers join its commonest direction. With no valid one it is removed."""
     asked, shares = Counter(trial.verb for trial in trials), {}
-    for verb, counts in _valid_counts(trials).items():
+    for verb, counts in _counts(trials).items():
         if any(counts):
             counts[counts.index(max(counts))] += asked[verb] - sum(counts)
             shares[verb] = shares_of(counts)
     return shares
 
 
-def _described(name: str, run: Run, shares: Shares) -> Item:
-    trials, counts = run.trials, _valid_counts(run.trials)
+def _described(run: Responses, shares: Shares) -> Item:
+    trials, counts = run.trials, _counts(run.trials)
     valid = [trial.choice for trial in trials if trial.choice]
-    return {
-        "name": name,
-        **{
-            key: getattr(run, key)
-            for key in ("model", "rendering", "prompting", "layout", "source")
-        },
-        "arrow_check": run.arrow_check,
+    copied = ("model", "rendering", "prompting", "layout", "source", "arrow_check", "failed")
+    return {name: getattr(run, name) for name in copied} | {
         "responses": len(trials),
-        "failed": run.failed,
         "invalid_percent": _percent([not trial.choice for trial in trials]),
         "first_try_invalid_percent": _percent([not trial.first_choice for trial in trials]),
         "prose_percent": _percent([trial.from_prose for trial in trials]),
         "verbs_with_invalid": len({trial.verb for trial in trials if not trial.choice}),
         "verbs_removed": len(counts) - len(shares),
         "valid_counts": counts,
-        "choice_percent": {
-            way: _percent([each == way for each in valid]) for way in stimuli.DIRECTIONS
-        },
+        "choice_percent": {way: _percent([each == way for each in valid]) for way in DIRECTIONS},
         "position_bias": _position_bias(trials),
-        "agreement": item_agreement(shares),
+        "agreement": measures.item_agreement(shares),
     }
 
 
@@ -95,56 +201,65 @@ def _percent(flags: list[bool]) -> float | None:
     return 100 * sum(flags) / len(flags) if flags else None
 
 
-def _position_bias(trials: list[Trial]) -> Item:
-    """Equal use of the places is expected only if each direction stood in each equally often."""
+def _position_bias(trials: list[Trial]) -> PositionBias:
+    from scipy.stats import chisquare
+
     places = [trial.shown.index(trial.choice) for trial in trials if trial.choice and trial.shown]
     shown = Counter((trial.verb, *each) for trial in trials for each in enumerate(trial.shown))
     asked = Counter(trial.verb for trial in trials)
     is_balanced = all(4 * count == asked[verb] for (verb, *_), count in shown.items())
-    counts = np.bincount(places, minlength=4) if places else None
-    return {
-        "percent": [_percent([place == each for place in places]) for each in range(4)],
-        "p": float(stats.chisquare(counts).pvalue) if is_balanced and counts is not None else None,
-    }
+    counts = list(map(places.count, range(4)))
+    return PositionBias(
+        [100 * count / len(places) if places else None for count in counts],
+        float(chisquare(counts).pvalue) if is_balanced and places else None,
+    )
 
 
-def _against(people: Shares, shares: Shares, regular: Run | None, seed: int) -> Item:
-    found = compare(people, shares, seed) | {"categories": _by_category(people, shares)}
-    if regular and shares:
-        found["versus_regular"] = paired_test(people, _imputed(regular.trials), shares, seed)
-    return found
+def _against(
+    sets: dict[str, Shares], name: str, shares: Shares, regular: Responses | None, seed: int
+) -> Comparison:
+    people = sets[name]
+    has_pair = regular and regular.trials and shares
+    before = _imputed(regular.trials) if regular else {}
+    return replace(
+        measures.compare(people, shares, seed),
+        human_baseline=measures.measured(people, sets[BASELINES[name]], shares),
+        versus_regular=measures.gains(people, before, shares, seed) if has_pair else None,
+    )
 
 
-def _by_category(people: Shares, shares: Shares) -> dict[str, Item]:
-    groups: dict[str, dict[str, Any]] = defaultdict(dict)
-    for verb, norm in stimuli.norms().items():
-        if verb in people and verb in shares:
-            for category in (norm.concreteness, norm.axis, f"{norm.concreteness} {norm.axis}"):
-                groups[category][verb] = people[verb]
-    return {category: _matches(group, shares) for category, group in groups.items()}
-
-
-def _matches(people: Shares, shares: Shares) -> Item:
-    """Five verbs are too few for a correlation, so categories count matching preferences."""
-    truth, guess = aligned(people, shares)
-    same = {name: best == preferences(guess)[name] for name, best in preferences(truth).items()}
-    return {
-        "verbs": len(truth),
-        "same_concept": float(same["f1_concept"].mean()),
-        "same_axis": float(same["f1_direction"].mean()),
-        "vertical_share": float(guess[:, 4].mean()),
-        "human_vertical_share": float(truth[:, 4].mean()),
-    }
-
-
-def _labelled(run: Run, shares: Shares, sets: dict[str, Shares], people: Labels) -> Item:
-    if not run.labels:
+def _labelled(labels: Labels, shares: Shares, bueno: Shares, human_labels: Labels) -> Item:
+    if not labels:
         return {}
-    labels = label_scores(run.labels, people)
+    found = measures.label_scores(labels, human_labels)
     # Labels and choices are compared with the same people: those who wrote the analogies.
     per_verb = {
-        verb: {"labels": rho, "choices": spearman(sets["bueno"][verb][:4], shares[verb][:4])[0]}
-        for verb, rho in labels["spearman_by_verb"].items()
-        if verb in shares and verb in sets["bueno"]
+        verb: {"labels": rho, "choices": measures.correlation(bueno[verb][:4], shares[verb][:4])}
+        for verb, rho in found.spearman_by_verb.items()
+        if verb in shares and verb in bueno
     }
-    return {"labels": labels, "per_verb": per_verb}
+    return {"labels": found, "per_verb": per_verb}
+
+
+def _demographics(answers: list[Answer]) -> Item:
+    people = list({each.participant: each.traits for each in answers if each.participant}.values())
+    said = {trait: [each.get(trait) or "not given" for each in people] for trait in TRAITS}
+    ages = list(filter(None, map(_years, said["age"])))
+    said["age"] = [_decade(age) for age in said["age"]]
+    return {
+        "participants": len(people),
+        "mean_age": fmean(ages) if ages else None,
+        **{trait: dict(sorted(Counter(values).items())) for trait, values in said.items()},
+    }
+
+
+def _years(age: str) -> float | None:
+    with suppress(ValueError):
+        return float(age) if 0 < float(age) < _OLDEST else None
+    return None
+
+
+def _decade(age: str) -> str:
+    """A form's own bands, such as 18-24, stay as they are."""
+    years = _years(age)
+    return f"{years // 10 * 10:.0f}-{years // 10 * 10 + 9:.0f}" if years else age

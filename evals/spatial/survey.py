@@ -3,7 +3,9 @@
 import math
 from pathlib import Path
 
-from a3e.stimuli import spatial as stimuli
+from a3e.jsontext import digest
+from a3e.stimuli.spatial.design import LETTERS
+from a3e.stimuli.spatial.pictures import DESCRIPTIONS, EXAMPLE_IDS, example_picture, picture
 
 from .. import pages
 
@@ -15,19 +17,24 @@ def survey_page(verbs: list[str], consent: str | None = None) -> str:
     # Dealing the verbs out gives every list its share of each category.
     count = math.ceil(len(verbs) / _LIST_LENGTH)
     lists = [verbs[start::count] for start in range(count)]
-    signs = dict(zip(stimuli.LETTERS, stimuli.EXAMPLE_IDS.values(), strict=True))
+    signs = dict(zip(LETTERS, EXAMPLE_IDS.values(), strict=True))
     body = pages.fill(
         _HERE / "survey.html",
         consent=consent,
         length=len(lists[0]),
-        example={letter: stimuli.example_picture(sign) for letter, sign in signs.items()},
+        example={
+            letter: (example_picture(sign), f"A {sign} between a black and a white triangle.")
+            for letter, sign in signs.items()
+        },
         example_answer=next(letter for letter, sign in signs.items() if sign == "ring"),
-        pictures={letter: stimuli.picture(way) for letter, way in stimuli.LETTERS.items()},
+        pictures={letter: (picture(way), DESCRIPTIONS[way]) for letter, way in LETTERS.items()},
     )
+    # The browser keeps answers under this key, so another study does not find them.
+    key = f"a3e-survey-{digest(lists, consent)}"
     return pages.render_page(
         "Words and pictures",
         body,
-        data={"lists": lists, "letters": stimuli.LETTERS},
-        styles=[_HERE / "spatial.css"],
+        data={"key": key, "lists": lists, "letters": LETTERS},
+        styles=[_HERE / "survey.css"],
         scripts=[_HERE / "survey.js"],
     )

@@ -14,7 +14,7 @@ from a3e.schema import Item
 from a3e.stimuli.spatial.design import LABELS, directions_of
 
 from .parsing import analogy_in, read_choice
-from .wording import Wording
+from .template import ChatTemplate
 
 MAX_TOKENS = {"regular": 40, "analogy": 300, "zero-shot": 800}
 ENDINGS = tuple(
@@ -66,15 +66,15 @@ class TrialState(TypedDict, total=False):
 @dataclass(frozen=True)
 class StudyContext:
     model: Model
-    wording: Wording | None = None
+    template: ChatTemplate | None = None
     retries: int = 0
     prefill: bool = True
     plain: bool = False
     judge: tuple[Model, Prompt] | None = None
 
     def request(self, trial: TrialState, **fields: object) -> Request:
-        assert self.wording
-        messages, start = self.wording.chat(dict(trial), prefill=self.prefill)
+        assert self.template
+        messages, start = self.template.chat(dict(trial), prefill=self.prefill)
         limit = MAX_TOKENS[trial.get("prompting", "regular")]
         return self.model.request(
             messages, max_tokens=limit, prefill=start, plain=self.plain, **fields

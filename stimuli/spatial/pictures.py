@@ -9,6 +9,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 EXAMPLE_IDS = {"MVQD": "bar", "BJYP": "ring", "GCFW": "zigzag", "TNLX": "cross"}
 """The example has ids of its own, so that its answer favours none of the real ones."""
+DESCRIPTIONS = {
+    "right": "A circle to the left of a square. An arrow points right, at the square.",
+    "left": "A circle to the left of a square. An arrow points left, at the circle.",
+    "up": "A circle below a square. An arrow points up, at the square.",
+    "down": "A circle above a square. An arrow points down, at the square.",
+}
+"""Each arrow's picture in words, for those who cannot see it."""
 
 _SIDE, _MIDDLE, _REACH, _RADIUS = 221, 110, 75, 25
 _QUADRANT, _SHEET_MARGIN = 540, 50

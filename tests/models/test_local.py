@@ -16,7 +16,7 @@ from a3e.models.local.chat import LocalChat
 from a3e.models.local.padded import PaddedDecoder
 from a3e.models.local.tree import TreeDecoder
 from a3e.settings import Settings
-from a3e.stimuli.spatial import picture
+from a3e.stimuli.spatial.pictures import picture
 
 TEMPLATE = "{% for m in messages %}<{{ m.role }}>{{ m.content }}\n{% endfor %}"
 TEMPLATE += "{{ '>' * add_generation_prompt }}"

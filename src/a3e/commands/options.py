@@ -162,6 +162,9 @@ batch_options = combined(
         help="First take in a batch's results. May be repeated.",
     ),
 )
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="[default: UTF-8 for JSON; guessed for a text table]"
+)
 column_options = combined(
     click.option("--base-column", metavar="NAME", help="The column of the base story."),
     click.option(
@@ -194,8 +197,6 @@ column_options = combined(
         metavar="N",
         help="Read a numeric gold column, such as votes, as yes from N up.",
     ),
-    click.option(
-        "--encoding", metavar="NAME", help="[default: UTF-8 for JSON; guessed for a text table]"
-    ),
+    encoding_option,
 )
 """The library's LayoutOptions."""

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from a3e.nodes.spatial.parsing import analogy_in, read_choice
-from a3e.stimuli.spatial import ARROWS, DIRECTIONS, ID_TO_DIRECTION
+from a3e.stimuli.spatial.design import ARROWS, DIRECTIONS, ID_TO_DIRECTION
 
 WORDS, IDS = list(DIRECTIONS), list(ID_TO_DIRECTION)
 

@@ -8,7 +8,8 @@ from a3e.errors import A3EError
 from a3e.models.chat import Message
 from a3e.prompts.loader import Prompt, Prompts
 from a3e.schema import Item
-from a3e.stimuli import spatial as stimuli
+from a3e.stimuli.spatial import pictures
+from a3e.stimuli.spatial.design import directions_of
 
 _ROLE = re.compile(r"(?m)^\[(system|user|assistant)\][ \t]*(?:\n|\Z)")
 _IMAGE_MARK = "\0"  # No verb holds it, so users' text cannot pass for a picture.
@@ -21,11 +22,11 @@ class Chat(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Wording:
+class ChatTemplate:
     prompt: Prompt
 
     @classmethod
-    def named(cls, prompts: Prompts, name: str) -> "Wording":
+    def named(cls, prompts: Prompts, name: str) -> "ChatTemplate":
         return cls(prompts.get(f"spatial/{name}", _OPTIONAL))
 
     def chat(self, trial: Item, *, prefill: bool = True) -> Chat:
@@ -48,15 +49,15 @@ class Wording:
         return [(role, said) for role, said in turns if said]
 
     def _image(self, name: str, trial: Item) -> str:
-        shown = stimuli.directions_of(trial)
+        shown = directions_of(trial)
         if name == "composite":
-            address = stimuli.composite(tuple(shown.items()))
+            address = pictures.composite(tuple(shown.items()))
         elif name in shown:
-            address = stimuli.picture(shown[name])
-        elif name in stimuli.EXAMPLE_IDS:
-            address = stimuli.example_picture(stimuli.EXAMPLE_IDS[name])
+            address = pictures.picture(shown[name])
+        elif name in pictures.EXAMPLE_IDS:
+            address = pictures.example_picture(pictures.EXAMPLE_IDS[name])
         else:
-            known = ", ".join(["composite", *sorted(shown), *stimuli.EXAMPLE_IDS])
+            known = ", ".join(["composite", *sorted(shown), *pictures.EXAMPLE_IDS])
             raise A3EError(
                 f"The prompt {self.prompt.path} wants image {name!r}, not one of {known}."
             )

@@ -1,4 +1,4 @@
-"""Sorting the files to be scored into runs, labels and people's answers."""
+"""Sorting the inputs into models' responses, labels and people's answers."""
 
 import logging
 from collections import Counter, defaultdict
@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 from a3e.errors import A3EError, RowError
 from a3e.nodes.spatial import parsing
 from a3e.schema import Item
-from a3e.stimuli import spatial as stimuli
+from a3e.stimuli.spatial.design import LABELS, PROMPTINGS, RENDERINGS, directions_of, label_named
+from a3e.stimuli.spatial.inputs import StudyInput
+from a3e.stimuli.spatial.people import Answer, answers_in, with_consent
 
 log = logging.getLogger("a3e")
 
-_RESULTS = {"response", "label"}
+_EARLIER_LABELLING = ("label", "labelled_by", "label_error", "status", "error")
 
 Labels = dict[str, Counter[str]]
 """For each verb, how many of its analogies are of each type."""
@@ -29,7 +31,7 @@ class Trial(NamedTuple):
 
 
 @dataclass
-class Run:
+class Responses:
     """One model in one condition. A label file with no responses gives one without trials."""
 
     model: str
@@ -48,66 +50,85 @@ class Run:
 
 
 @dataclass
-class Material:
-    runs: list[Run] = field(default_factory=list)
-    answers: list[stimuli.Answer] = field(default_factory=list)
+class StudyData:
+    first_try: bool = False
+    """Whether answers that were given after a retry are ignored."""
+    runs: list[Responses] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
     human_labels: Labels = field(default_factory=lambda: defaultdict(Counter))
+    warnings: list[str] = field(default_factory=list)
 
-    def add_human_labels(self, table: stimuli.Table) -> None:
-        if "label" not in table.columns:
-            raise A3EError(f"{table.name} has no labels. Add them with `spatial label`.")
-        for run in _runs_in(table, first_try=False):
+    def add_human_labels(self, data: StudyInput) -> None:
+        if "label" not in data.columns:
+            raise A3EError(f"{data.name} has no labels. Add them with `spatial label`.")
+        for run in _runs_in(self.consenting(data), first_try=False):
             for verb, counts in run.labels.items():
                 self.human_labels[verb].update(counts)
 
+    def consenting(self, data: StudyInput) -> StudyInput:
+        kept, note = with_consent(data)
+        self.warnings += [note] if note else []
+        return kept
+
 
 def gather(
-    tables: Iterable[stimuli.Table], verbs: Sequence[str] = (), first_try: bool = False
-) -> Material:
-    material, runs = Material(), []
-    for table in tables:
-        if _is_reference(table):
-            material.add_human_labels(table)
-        elif _is_of_raters(table):
-            log.warning(
-                "Leaving out %s, which has labels but no verbs: see `spatial kappa`.", table.name
-            )
-        else:
-            material.answers += stimuli.answers_in(table, verbs) if _is_of_people(table) else []
-            runs += _runs_in(table, first_try) if table.columns & _RESULTS else []
-    material.runs, material.answers = _merged(runs), _once_each(material.answers)
-    return material
+    inputs: Iterable[StudyInput], verbs: Sequence[str] = (), first_try: bool = False
+) -> StudyData:
+    study, runs = StudyData(first_try), []
+    for data in inputs:
+        if _is_reference(data):
+            study.add_human_labels(data)
+        elif _is_of_raters(data):
+            note = f"Leaving out {data.name}, which has labels but no verbs: see `spatial kappa`."
+            study.warnings.append(note)
+        elif (data := study.consenting(data)).rows:
+            study.answers += answers_in(data, verbs) if _is_of_people(data) else []
+            runs += _runs_in(data, first_try) if data.columns.keys() & {"response", "label"} else []
+    study.runs, study.answers = _merged(runs), _once_each(study.answers)
+    if study.warnings and not (study.runs or study.answers or study.human_labels):
+        raise A3EError(" ".join([*study.warnings, "Nothing is left to score."]))
+    return study
 
 
-def analogy_rows(table: stimuli.Table, verbs: Sequence[str] = ()) -> list[Item]:
+def analogy_rows(inputs: Sequence[StudyInput], verbs: Sequence[str] = ()) -> list[Item]:
     """The rows to label, each with its `analogy` and without an earlier label."""
-    rows = [row for _, row in table.rows]
-    if "response" in table.columns:
+    rows = [row for data in inputs for row in _analogies_in(data, verbs)]
+    if not any(row.get("analogy") for row in rows):
+        names = ", ".join(data.name for data in inputs)
+        raise A3EError(
+            f"There are no analogies in {names}. Of responses, only analogy runs have any."
+        )
+    return [{name: row[name] for name in row if name not in _EARLIER_LABELLING} for row in rows]
+
+
+def _analogies_in(data: StudyInput, verbs: Sequence[str]) -> list[Item]:
+    data, note = with_consent(data)
+    if note:
+        log.warning("Warning: %s", note)
+    rows = [row for _, row in data.rows]
+    if "response" in data.columns:
         rows = [
             row | {"analogy": parsing.analogy_in(str(row["response"]))}
             for row in rows
             if row.get("prompting", "analogy") == "analogy" and not _has_failed(row)
         ]
-    elif "verb" not in table.columns and any("choice" in name for name in table.columns):
-        people = (answer._asdict() for answer in stimuli.answers_in(table, verbs))
+    elif "verb" not in data.columns and any("choice" in name.lower() for name in data.columns):
+        people = (answer._asdict() for answer in answers_in(data, verbs))
         rows = [answer.pop("traits") | answer for answer in people]
-    if not any(row.get("analogy") for row in rows):
-        raise A3EError(f"{table.name} holds no analogies. Of responses, only analogy runs do.")
-    stale = ("label", "labelled_by", "status", "error")
-    return [{name: value for name, value in row.items() if name not in stale} for row in rows]
+    return rows
 
 
-def _is_reference(table: stimuli.Table) -> bool:
-    return "label" in table.columns and all(row.get("source") == "human" for _, row in table.rows)
+def _is_reference(data: StudyInput) -> bool:
+    return "label" in data.columns and all(row.get("source") == "human" for _, row in data.rows)
 
 
-def _is_of_raters(table: stimuli.Table) -> bool:
-    return "verb" not in table.columns and any(map(stimuli.label_named, table.rows[0][1].values()))
+def _is_of_raters(data: StudyInput) -> bool:
+    return "verb" not in data.columns and any(map(label_named, data.rows[0][1].values()))
 
 
-def _is_of_people(table: stimuli.Table) -> bool:
-    has_choices = table.columns & {"choice", "choice_letter"}
-    return "response" not in table.columns and bool(has_choices or "label" not in table.columns)
+def _is_of_people(data: StudyInput) -> bool:
+    has_choices = data.columns.keys() & {"choice", "choice_letter"}
+    return "response" not in data.columns and bool(has_choices or "label" not in data.columns)
 
 
 def _has_failed(row: Item) -> bool:
@@ -116,19 +137,19 @@ def _has_failed(row: Item) -> bool:
     return is_blank or row.get("response") is None
 
 
-def _runs_in(table: stimuli.Table, first_try: bool) -> list[Run]:
-    runs: dict[tuple[Any, ...], Run] = {}
-    has_responses = "response" in table.columns
-    for place, row in table.rows:
+def _runs_in(data: StudyInput, first_try: bool) -> list[Responses]:
+    runs: dict[tuple[Any, ...], Responses] = {}
+    has_responses = "response" in data.columns
+    for place, row in data.rows:
         try:
             condition = _condition(row, has_responses)
             if condition not in runs:
-                runs[condition] = Run(*condition, table.name, arrow_check=_arrow_check(row))
+                runs[condition] = Responses(*condition, data.name, arrow_check=_arrow_check(row))
             if has_responses:
                 _add_trial(runs[condition], row, first_try)
             _add_label(runs[condition], row)
         except RowError as error:
-            raise table.fault(place, error) from None
+            raise data.fault(place, error) from None
     return list(runs.values())
 
 
@@ -136,7 +157,7 @@ def _condition(row: Item, has_responses: bool) -> tuple[str, str, str, str | Non
     if not row.get("verb"):
         raise RowError("there is no verb")
     defaults = {} if has_responses else {"rendering": "visual", "prompting": "analogy"}
-    for name, known in (("rendering", stimuli.RENDERINGS), ("prompting", stimuli.PROMPTINGS)):
+    for name, known in (("rendering", RENDERINGS), ("prompting", PROMPTINGS)):
         row[name] = str(row.get(name) or defaults.get(name, "")).strip().lower()
         if row[name] not in known:
             raise RowError(f"the {name} is {row[name][:40]!r}, not one of {', '.join(known)}")
@@ -153,11 +174,11 @@ def _arrow_check(row: Item) -> Item | None:
     return check
 
 
-def _add_trial(run: Run, row: Item, first_try: bool) -> None:
+def _add_trial(run: Responses, row: Item, first_try: bool) -> None:
     if _has_failed(row):
         run.failed += 1
         return
-    meanings = stimuli.directions_of(row)
+    meanings = directions_of(row)
     try:
         earlier = [str(each["response"]) for each in (row.get("rejected") or [])[:1]]
     except (LookupError, TypeError):
@@ -169,16 +190,16 @@ def _add_trial(run: Run, row: Item, first_try: bool) -> None:
     run.trials.append(Trial(row["verb"], shown, *choices, last.from_prose))
 
 
-def _add_label(run: Run, row: Item) -> None:
+def _add_label(run: Responses, row: Item) -> None:
     if text := row.get("label"):
-        if not (label := stimuli.label_named(text)):
-            raise RowError(f"the label {str(text)[:40]!r} is none of {', '.join(stimuli.LABELS)}")
+        if not (label := label_named(text)):
+            raise RowError(f"the label {str(text)[:40]!r} is none of {', '.join(LABELS)}")
         run.labels[row["verb"]][label] += 1
 
 
-def _merged(runs: list[Run]) -> list[Run]:
+def _merged(runs: list[Responses]) -> list[Responses]:
     """A label file, or a labelled copy of a run, joins the run that it is about."""
-    kept: list[Run] = []
+    kept: list[Responses] = []
     for run in sorted(runs, key=lambda run: not run.trials):
         for other in kept:
             is_same = other.trials == run.trials or not run.trials
@@ -190,7 +211,7 @@ def _merged(runs: list[Run]) -> list[Run]:
     return kept
 
 
-def _once_each(answers: list[stimuli.Answer]) -> list[stimuli.Answer]:
+def _once_each(answers: list[Answer]) -> list[Answer]:
     """A participant who saved twice, or whose file is given twice, counts once."""
     keyed = {(each.participant or at, each.verb): each for at, each in enumerate(answers)}
     return list(keyed.values())

@@ -14,8 +14,11 @@ from aiohttp import web
 from PIL import Image
 from support import a3e, read_jsonl, start_a3e, wait_until, write_jsonl
 
+from a3e import A3EError, export
 from a3e.evals import completion
-from a3e.stimuli.spatial import DIRECTIONS, ORDERS, norms
+from a3e.spatial import label, run, score, validate
+from a3e.stimuli.spatial.design import DIRECTIONS, ORDERS
+from a3e.stimuli.spatial.verbs import norms
 
 ONE = ("--rendering", "textual", "--prompting", "regular")
 
@@ -65,14 +68,33 @@ def test_a_killed_run_resumes_and_scores_like_the_people_it_copies(server):
     with start_a3e("spatial", "run", *ONE, "--base-url", server.url) as first:
         wait_until(lambda: len(server.requests) >= 132)
         first.kill()
-    assert "unfinished" in a3e("spatial", "score", status=2).stderr
+    with pytest.raises(A3EError, match="unfinished"):
+        score()
     server.script = like_people
     a3e("resume")
     assert len(server.requests) == 720 + 32
     assert len({(row["verb"], *row["options"]) for row in results()}) == 720
-    (run,) = json.loads(a3e("spatial", "score", "--json").stdout)
-    assert (run["richardson"]["f1_concept"], run["invalid_percent"]) == (1, 0)
-    assert run["position_bias"] == {"percent": [25, 25, 25, 25], "p": 1}
+    (found,) = score().as_json()
+    assert (found["richardson"]["f1_concept"], found["invalid_percent"]) == (1, 0)
+    assert found["position_bias"] == {"percent": [25, 25, 25, 25], "p": 1}
+
+
+def test_the_library_writes_nothing_and_its_results_feed_each_other(server):
+    def script(body):
+        return (
+            "Physical Action" if "Explanation:" in questions(body)[0] else "A hare.\nconcept: left"
+        )
+
+    server.script = script
+    study = run(base_url=server.url, renderings="textual", verbs=["fled", "pulled"], orders=4)
+    assert [(str(each.condition), len(each.rows)) for each in study] == [
+        ("textual regular", 8),
+        ("textual analogy", 8),
+    ]
+    labelled = label(study, base_url=server.url)
+    regular, analogy = score([study, labelled], human_analogies=labelled)
+    assert (regular.richardson.f1_concept, regular.labels, analogy.labels.f1) == (1, None, 1)
+    assert not list(Path().iterdir())
 
 
 def test_every_four_orders_are_balanced():
@@ -85,9 +107,9 @@ def test_every_four_orders_are_balanced():
 def test_retries_are_bounded_and_reported_apart_from_failures(server):
     def script(body):
         asked = questions(body)
-        if "sank" in asked[1]:
+        if "sank" in str(asked):
             return web.Response(status=400, text="not this one")
-        return '"up"' if "flew" in asked[1] and len(asked) > 2 else '"sideways"'
+        return '"up"' if "flew" in str(asked) and len(asked) > 2 else '"sideways"'
 
     server.script = script
     spatial(server, "run", *ONE, "--verbs", "flew,fled,sank", "--orders", 1, status=1)
@@ -95,10 +117,11 @@ def test_retries_are_bounded_and_reported_apart_from_failures(server):
     assert (flew["choice"], len(flew["rejected"])) == ("up", 1)
     assert (fled["choice"], len(fled["rejected"]), fled["status"]) == (None, 2, "ok")
     assert (sank["status"], sank["response"]) == ("failed", None)
-    a3e("export", "-o", "run.csv")
-    (run,) = json.loads(a3e("spatial", "score", "run.csv", "--json").stdout)
-    assert (run["first_try_invalid_percent"], run["invalid_percent"]) == (100, 50)
-    assert (run["failed"], run["verbs_removed"]) == (1, 1)
+    for data in (1, *export(1, "run.csv"), *export(1, "run.parquet")):
+        (found,) = score(data)
+        assert (found.first_try_invalid_percent, found.invalid_percent) == (100, 50)
+        assert (found.failed, found.verbs_removed) == (1, 1)
+    assert score(1, first_try=True)[0].invalid_percent == 100
 
 
 def test_one_command_runs_a_grid_and_a_later_trial_replaces_nothing(server):
@@ -122,8 +145,8 @@ def test_the_pictures_mean_what_scoring_takes_them_to_mean(server):
         return ids[(re.findall(r"point (\w+)", text) or ["left"])[0]]
 
     server.script = sighted
-    layouts = ("--layout", "separate", "--layout", "composite")
-    spatial(server, "run", "--rendering", "visual", *ONE[2:], *layouts, "--verbs", 1, "--orders", 5)
+    visual = {"renderings": "visual", "promptings": "regular", "layouts": ["separate", "composite"]}
+    run("spatial", base_url=server.url, verbs=1, orders=5, **visual)
     assert [row["choice"] for row in results()] == ["left"] * 10
     assert all(row["arrow_check"]["passed"] for row in results())
 
@@ -132,8 +155,7 @@ def test_a_model_that_cannot_see_is_flagged_and_one_without_eyes_is_skipped(serv
     server.script = lambda body: "SHTL"
     small = (*ONE[2:], "--verbs", 1, "--orders", 1, "--rendering", "visual")
     assert "found 1 of 4 arrows. WARNING" in spatial(server, "run", *small).stderr
-    a3e("spatial", "report")
-    assert re.search(r'role="alert">[^<]*cannot see', Path("spatial-report.html").read_text())
+    assert "cannot see the arrows" in score().warnings[0]
     checks = json.loads(spatial(server, "validate", "arrows", "--json").stdout)
     assert [(each["correct"], each["passed"]) for each in checks] == [(1, False)] * 2
     server.script = lambda body: web.Response(status=400, text="no images")
@@ -147,8 +169,15 @@ def test_a_started_answer_moves_into_the_question_where_the_server_refuses_it(se
         return 'concept: "up"'
 
     server.script = script
-    spatial(server, "run", *ONE, "--verbs", 1, "--orders", 1)
-    first, second = (body["messages"][-1] for body in server.requests)
+    run(
+        "spatial",
+        base_url=server.url,
+        renderings="textual",
+        promptings="regular",
+        verbs=1,
+        orders=1,
+    )
+    first, *_, second = (body["messages"][-1] for body in server.requests)
     assert first == {"role": "assistant", "content": "concept:"}
     assert second["content"].endswith(".\nconcept:")
     assert results()[0]["response"] == ' "up"'
@@ -170,13 +199,17 @@ def test_a_base_model_gets_an_exact_prompt_and_the_verb_stays_text(server):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("--verbs", 31), "has 30 verbs"),
-        (("--verbs", "missing.txt"), "missing.txt"),
-        (("--rendering", "visual", "--base-model"), "text only"),
+        ({"verbs": 31}, "has 30 verbs"),
+        ({"verbs": "missing.txt"}, "missing.txt"),
+        ({"renderings": "visual", "base_model": True}, "text only"),
+        ({"promptings": ["poem"]}, "'poem', not one of regular"),
+        ({"orders": 0}, "from 1 to 24"),
+        ({"promptings": "regular", "judge": "other"}, "needs --prompting analogy"),
     ],
 )
 def test_bad_options_are_refused_before_any_request(server, arguments, message):
-    assert message in spatial(server, "run", *arguments, status=2).stderr
+    with pytest.raises(A3EError, match=message):
+        run(base_url=server.url, **arguments)
     assert not server.requests
 
 
@@ -202,6 +235,10 @@ def test_rules_come_first_and_each_distinct_analogy_is_judged_once(server):
         None,
     ]
     assert len(server.requests) == 1 + 3
+    Path("texts.jsonl").unlink()
+    server.script = lambda body: "Physical Action"
+    a3e("resume")
+    assert read_jsonl("texts.labelled.jsonl")[-1]["label"] == "Physical Action"
 
 
 def test_a_judge_labels_within_the_run_and_its_failure_costs_no_choice(server):
@@ -218,6 +255,11 @@ def test_a_judge_labels_within_the_run_and_its_failure_costs_no_choice(server):
         ("up", None),
     ]
     assert "1 analogies have no label" in done.stderr
+    server.script = lambda body: "Physical Action"
+    again = label(1, model="judge", base_url=server.url)
+    assert [(row["label"], "label_error" in row) for row in again] == [
+        ("Physical Action", False)
+    ] * 2
 
 
 def test_validity_follows_the_tokens_of_each_answer(server):
@@ -242,4 +284,5 @@ def test_validity_follows_the_tokens_of_each_answer(server):
     )
     assert split["pseudo-visual"] is None
     server.script = lambda body: "up"
-    assert "no token probabilities" in spatial(server, "validate", "--verbs", 1, status=2).stderr
+    with pytest.raises(A3EError, match="no token probabilities"):
+        validate(base_url=server.url, verbs=1)
