@@ -34,7 +34,8 @@ def lower_bound(right: ArrayLike, count: ArrayLike, risk: float = 0.05) -> Array
     """Clopper and Pearson's one-sided bound on a share, which is too high with chance `risk`."""
     from scipy.special import betaincinv
 
-    return np.asarray(np.nan_to_num(betaincinv(right, np.subtract(count, right) + 1, risk)))
+    bound = betaincinv(np.asarray(right), np.subtract(count, right) + 1, risk)
+    return np.asarray(np.nan_to_num(bound))
 
 
 def resamples(count: int, seed: int, times: int = RESAMPLES) -> Iterator[Array]:
@@ -105,7 +106,7 @@ def spearman(one: ArrayLike, other: ArrayLike, seed: int = 0) -> tuple[float | N
     """The correlation and its two-sided p, which is by permutation for fewer than 20 items."""
     from scipy import stats
 
-    first, second = stats.rankdata(one), stats.rankdata(other)
+    first, second = stats.rankdata(np.asarray(one)), stats.rankdata(np.asarray(other))
     if len(first) < 3 or not (np.ptp(first) and np.ptp(second)):
         return None, None
     found = stats.spearmanr(first, second)

@@ -1,6 +1,7 @@
 from . import spatial as spatial
 from .annotation import AnnotationSummary as AnnotationSummary
 from .annotation import FilterSummary as FilterSummary
+from .annotation import PairOptions as PairOptions
 from .annotation import annotate as annotate
 from .annotation import filter as filter
 from .annotator import Annotator as Annotator
@@ -8,6 +9,15 @@ from .annotator import Decision as Decision
 from .annotator import FilterOptions as FilterOptions
 from .errors import A3EError as A3EError
 from .errors import PausedError as PausedError
+from .evals.annotation.people import Agreement as Agreement
+from .evals.annotation.scores import Scores as Scores
+from .evaluation import Evaluation as Evaluation
+from .evaluation import agreement as agreement
+from .evaluation import evaluate as evaluate
+from .fitting import FitSummary as FitSummary
+from .fitting import fit as fit
+from .reporting import Report as Report
+from .reporting import report as report
 from .runs import RowInfo as RowInfo
 from .runs import RunInfo as RunInfo
 from .runs import export as export

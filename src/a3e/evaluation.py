@@ -1,277 +1,338 @@
-"""`evaluate` and `report`: score annotations against gold labels, and lay them out for review."""
+"""`evaluate` and `agreement`: annotators against gold labels, and people against each other."""
 
-import json
+from __future__ import annotations
+
 import logging
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from .errors import A3EError
-from .evals import labelling, pages
-from .schema import Annotation
-from .settings import JudgeOptions, Settings
-from .stimuli import datasets
+from .evals.annotation.comparison import (
+    EMBEDDED,
+    Comparison,
+    Predictions,
+    Sample,
+    is_binary,
+    split_inputs,
+)
+from .evals.annotation.inputs import Input, Inputs, open_inputs, several
+from .evals.annotation.metrics import answers_of, measure
+from .evals.annotation.people import Agreement, measure_agreement
+from .evals.annotation.scores import Scores
+from .evals.annotation.summary import confusion_table, label_table, overview_tables, score_notes
+from .evals.annotation.threshold import check_goal, find_threshold
+from .nodes.filtering import ANALOGIES, FilterRule
+from .reporting import LIMIT, SAMPLE, check_output, write_page
+from .settings import PathLike, Settings, as_tuple
+from .stimuli.pairs import LayoutOptions, PairLayout
+from .stimuli.reading import is_stream, path_of
 from .stimuli.records import Record
-from .store.database import Database
 from .store.jobs import Call
-from .store.outputs import open_outputs
 from .store.runs import Row, Run
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+    from .annotation import PairOptions
+    from .runner.runner import Runner
+    from .runner.sources import Source
 
 log = logging.getLogger("a3e")
 
-Options = Mapping[str, Any]
-Files = Mapping[str, Sequence[labelling.Case]]
-
-_EMBEDDED = "embedded"
-_TIMED = "seconds_unaided"
+_SECONDS = "seconds_unaided"
+"""In a run's record: its time, if none of its work came from the store."""
 _UNREADABLE_SHOWN = 3
-_AS_IN_THE_RUN = ("base_column", "target_column", "gold_column", "embedded", "dataset")
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    figures: Any
-    text: str
-    failed: int
+class Evaluation(Sequence[Scores]):
+    """The `Scores` of each annotator, as a sequence. `str()` gives the command's tables.
+
+    Attributes:
+        notes: What to know before trusting the scores.
+        unreadable: How many rows could not be read, and so have no gold label.
+        report: The page that was written.
+    """
+
+    scores: list[Scores]
+    notes: list[str]
+    unreadable: int
+    report: Path | None
+
+    @overload
+    def __getitem__(self, at: int) -> Scores: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Scores]: ...
+    def __getitem__(self, at: int | slice) -> Scores | list[Scores]:
+        return self.scores[at]
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __str__(self) -> str:
+        details = [
+            make(own) for own in self if own.pairs for make in (label_table, confusion_table)
+        ]
+        tables = (table.text() for table in (*overview_tables(self), *details))
+        return "\n\n".join([*tables, *_threshold_reasons(self)])
 
 
-def evaluate(data: Sequence[Any], asks_for_a_run: Any, **options: Any) -> Evaluation:
-    call, paths = Call.of("eval", {"data": data} | options), list(map(Path, data))
-    layout = labelling.Layout.of(options)
-    if options["report"]:
-        pages.check_page(Path(options["report"]))
-    if options.get("resume") and not all(path.exists() for path in paths):
-        with Database(options["db"], create=False) as database:
-            rows = Run.find(database, options["resume"]).rows()
-            records = [Record(row.place, row.fields, row.body, row.error) for row in rows]
-        files: Files = {str(paths[0]): list(layout.cases(paths[0], records))}
-    else:
-        files = _read(paths, layout, options["dataset"])
-    unreadable = _report_unreadable(files)
-    annotators = set[str]().union(*map(labelling.annotators_in, files.values()))
-    if options["agreement"] or (len(files) > 1 and not annotators):
-        if len(files) < 2 or options["report"] or asks_for_a_run(()):
-            raise A3EError(
-                "Agreement takes two or more files of labels, and no method, model or --report. "
-                "To run a method, give one file."
-            )
-        for name, own in files.items():
-            layout.check_gold(name, own)
-        agreement = labelling.measure_agreement(files)
-        return Evaluation(agreement, labelling.agreement_table(agreement).text(), unreadable)
-    if annotators and not asks_for_a_run(annotators):
-        name = ", ".join(files)
-        joined, by_name = labelling.join_files(files)
-        cases: Sequence[labelling.Case] = joined
-        layout.check_gold(name, cases)
-        log.info("Scoring the annotations in %s as they stand.", ", ".join(by_name))
-        entries = _without_trained(cases, list(by_name.values()), options)
-    elif len(files) > 1:
-        raise A3EError("Methods run on one file at a time. To score annotated files, name none.")
-    else:
-        ((name, cases),) = files.items()
-        layout.check_gold(name, cases)
-        labelling.is_binary(cases)
-        entries = _run_methods(call, name, cases, layout, options)
-    scores = labelling.score_entries(cases, entries, options["seed"], options["dataset"])
-    for note in (notes := list(labelling.score_notes(cases, scores, options["dataset"]))):
-        log.info("%s", note)
-    if options["report"]:
-        view = labelling.View(options["limit"], options["sample"], options["seed"])
-        with open_outputs(options["db"], call) as outputs:
-            outputs.protect(*paths)
-            outputs.check(Path(options["report"]))
-            page = labelling.report_page(name, cases, entries, scores, notes, view)
-            outputs.write_text(Path(options["report"]), page, named=True)
-    text = "\n\n".join(table.text() for table in labelling.all_tables(scores))
-    return Evaluation(scores, text, unreadable + sum(score["failed"] for score in scores))
+class OnlyLabelsError(A3EError):
+    """Several inputs have labels and none has annotations. `agreement` takes `inputs`."""
+
+    def __init__(self, inputs: list[Input]) -> None:
+        super().__init__("None of these has annotations. To compare their labels, use `agreement`.")
+        self.inputs = inputs
 
 
-def _without_trained(
-    cases: Sequence[labelling.Case], entries: list[labelling.Entry], options: Options
-) -> list[labelling.Entry]:
-    for entry in entries:
-        labelling.leave_out_trained(cases, entry, options["embedded"])
-    return entries
+def evaluate(
+    data: Inputs | None = None,
+    *,
+    dataset: str | None = None,
+    methods: str | Iterable[str] = (),
+    model: str | BaseChatModel | None = None,
+    models: Sequence[str | BaseChatModel] = (),
+    reannotate: bool | None = None,
+    precision: float | None = None,
+    keep: str | Iterable[str] = (),
+    report: PathLike | None = None,
+    limit: int = LIMIT,
+    sample: int = SAMPLE,
+    **options: Unpack[PairOptions],
+) -> Evaluation:
+    """Score each method on each model against gold labels, or score annotated rows as they stand.
 
-
-def _run_methods(
-    call: Call,
-    name: str,
-    cases: Sequence[labelling.Case],
-    layout: labelling.Layout,
-    options: Options,
-) -> list[labelling.Entry]:
-    from .runner.runner import Runner  # Scoring a file has no need of LangGraph.
-    from .runner.sources import Source
-    from .runner.tasks import annotation_task
-
-    settings = Settings.of(
-        **{k: v for k, v in options.items() if k in JudgeOptions.__optional_keys__}
+    Args:
+        data: Pairs with gold labels: a file, an iterable of mappings, a DataFrame or a Dataset.
+            Or a list of annotated ones, which may end with corrections or an audit.
+        dataset: The name of a public set, such as `gentner`. `data` may then be a local copy.
+        methods: Names of methods, `all` or `embedded`. The default is `a3e`.
+        model: As for `Annotator`. Without it or `base_url`, the embedded model judges.
+        models: Several models to compare.
+        reannotate: Whether rows that have annotations are judged anew. By default they are if a
+            method, a model or a server is named.
+        precision: Find the `min_score` at which `filter` has at least this precision.
+        keep: The wanted label or labels for that. The default is both kinds of analogy.
+        report: An HTML file to write the report and review page to.
+        limit: The most pairs on that page.
+        sample: How many pairs of each label its blind audit has.
+        **options: See `a3e.PairOptions`.
+    """
+    call = Call.of("eval", {name: v for name, v in locals().items() if name != "reannotate"})
+    layout, names = (
+        PairLayout.take(options),
+        [*as_tuple(methods), *as_tuple(options.pop("method", ()))],
     )
-    compared = _compared(settings, options)
-    records = [case.record for case in cases if case.gold is not None]
-    source = Source.listed(name, records, lambda row: layout.pairs.pair_in(row)._asdict())
-    with Runner(settings, call) as runner:
+    settings, models = Settings.of(**options), [*as_tuple(models), *filter(None, [model])]
+    if keep and precision is None:
+        raise A3EError("--keep names the labels for --precision. Give both.")
+    rule = FilterRule.of(Settings(), keep or ANALOGIES)
+    check_goal(precision, rule, binary=False)
+    if report:
+        check_output(Path(report), data)
+    job = _Job(call, settings, names, models, rule if precision else None)
+    comparison = Comparison(Sample(limit, sample, settings.seed) if report else None)
+    if settings.resume:
+        name = job.resume(comparison, data, PairLayout() if dataset else layout, dataset)
+    else:
+        name = job.start(comparison, open_inputs(data, layout, dataset), reannotate)
+    check_goal(precision, rule, is_binary(comparison.cases.values()))
+    scores = measure(comparison, settings.seed, dataset)
+    for own, predictions in zip(scores, comparison.predictions, strict=True):
+        if precision:
+            answers = answers_of(comparison, predictions).values()
+            own.threshold, own.threshold_reason = find_threshold(answers, rule, precision)
+    notes = list(score_notes(comparison, scores, dataset))
+    log.info("%s", "\n".join(notes))
+    page = None
+    if report:
+        from .evals.annotation.page import report_page
+
+        html = report_page(name, comparison, scores, [*notes, *_threshold_reasons(scores)], rule)
+        page = write_page(Path(report), html, settings.db, call, named=True)
+    return Evaluation(scores, notes, len(comparison.unreadable), page)
+
+
+def agreement(data: Inputs, **options: Unpack[LayoutOptions]) -> Agreement:
+    """Fleiss' kappa among several people's labels for the same pairs, and Cohen's for each two.
+
+    Args:
+        data: A list of files, iterables of mappings, DataFrames or Datasets; one for each person.
+        **options: See `a3e.LayoutOptions`.
+    """
+    inputs, comparison = open_inputs(data, PairLayout(**options)), Comparison()
+    if len(inputs) < 2:
+        raise A3EError("Agreement takes two or more files of labels.")
+    files = {source.name: comparison.labels_in(source) for source in inputs}
+    _warn_of_unreadable(comparison)
+    for source in inputs:
+        if not files[source.name]:
+            raise source.no_gold()
+    return measure_agreement(files, len(comparison.unreadable))
+
+
+def _threshold_reasons(scores: Iterable[Scores]) -> Iterator[str]:
+    return (f"{own.annotator}: {own.threshold_reason}" for own in scores if own.threshold_reason)
+
+
+def _warn_of_unreadable(comparison: Comparison) -> None:
+    if faults := comparison.unreadable:
+        heading = f"Rows that cannot be read, and so have no gold label: {len(faults):,}"
+        log.warning("%s", "\n  ".join([heading, *faults[:_UNREADABLE_SHOWN]]))
+
+
+@dataclass(frozen=True)
+class _Job:
+    """Fills a comparison, from annotated inputs or from a run of each method on each model."""
+
+    call: Call
+    settings: Settings
+    methods: list[str]
+    models: list[Any]
+    rule: FilterRule | None
+    """Of the filter that a threshold is for, whose cascade passes on other pairs."""
+
+    def start(self, comparison: Comparison, inputs: list[Input], reannotate: bool | None) -> str:
+        """Returns the name of what is scored."""
+        if not inputs:
+            raise A3EError("Give a FILE with gold labels, or --dataset NAME.")
+        annotated, corrections = split_inputs(inputs)
+        is_asked = self._asks_for_a_run(annotated) if reannotate is None else reannotate
+        if annotated and not is_asked:
+            log.info(
+                "Scoring the annotations in %s as they stand.", ", ".join(a.name for a in annotated)
+            )
+            comparison.add([Predictions(a, self.settings.embedded) for a in annotated], corrections)
+            _warn_of_unreadable(comparison)
+            if not comparison.cases:
+                raise annotated[0].no_gold()
+        elif len(inputs) > 1 and is_asked:
+            raise A3EError(
+                "Methods run on one file at a time. To score annotated files, name none."
+            )
+        elif len(inputs) > 1:
+            raise OnlyLabelsError(inputs)
+        elif inputs[0].is_audit and not is_asked:
+            raise A3EError(
+                f"{inputs[0].name} is a blind audit, which holds no verdicts. Give the file that "
+                f"was audited first: a3e eval FILE {inputs[0].name}"
+            )
+        else:
+            self._run(
+                comparison, inputs[0].layout, self._labelled(comparison, inputs[0]), inputs[0].name
+            )
+        return ", ".join(each.name for each in inputs)
+
+    def resume(
+        self, comparison: Comparison, data: Inputs | None, layout: PairLayout, dataset: str | None
+    ) -> str:
+        """The run has its rows. The input, if it is still there, adds those without gold."""
+        records: list[Record] = []
+        path = next(map(path_of, several(data)), None)
+        if dataset or (path and not is_stream(path)):
+            with suppress(A3EError):
+                records = self._labelled(comparison, open_inputs(data, layout, dataset)[0])
+        self._run(comparison, layout, records, name := str(path or dataset or "the table"))
+        return name
+
+    def _asks_for_a_run(self, annotated: list[Input]) -> bool:
+        settings, fitted = self.settings, self.settings.embedded
+        is_new = fitted and not any(f"{EMBEDDED}:{fitted.name}" in a.annotators for a in annotated)
+        uses_batches = settings.batch_out or settings.batch_in
+        asking = (
+            self.methods,
+            self.models,
+            settings.base_urls,
+            settings.cascade,
+            settings.votes > 1,
+        )
+        return bool(any(asking) or uses_batches or is_new)
+
+    def _labelled(self, comparison: Comparison, source: Input) -> list[Record]:
+        """The rows to annotate, checked before any model is asked."""
+        rows = comparison.read(source)
+        labelled = [(r.record._replace(fields={}), r.case) for r in rows if r.case.gold is not None]
+        _warn_of_unreadable(comparison)
+        if not labelled:
+            raise source.no_gold()
+        binary = is_binary(case for _, case in labelled)
+        if self.rule:
+            check_goal(None, self.rule, binary)
+        return [record for record, _ in labelled]
+
+    def _run(
+        self, comparison: Comparison, layout: PairLayout, records: list[Record], name: str
+    ) -> None:
+        from .runner.runner import Runner  # Scoring a file has no need of LangGraph.
+        from .runner.sources import Source, pair_source
+
+        compared, paths = self._compared(), as_tuple(self.call.arguments["data"])
+        file = pair_source(paths[0] if paths else None, layout)
+        listed = Source.listed(name, records, file.prepare)
+        listed = replace(
+            listed, digest=listed.digest if records else None, file_digest=file.file_digest
+        )
+        with Runner(self.settings, self.call) as runner:
+            source = runner.open(listed)
+            if source.digest != listed.digest:
+                comparison.forget_counts()
+            runs = self._run_all(runner, compared, source, records)
+            comparison.add(
+                [
+                    Predictions(
+                        Input.of_run(run, layout),
+                        own.embedded,
+                        name=f"{EMBEDDED} + " * own.cascade + run.name,
+                        seconds=_seconds(run),
+                        is_cascade=own.cascade,
+                    )
+                    for run, own in zip(runs, compared, strict=True)
+                ]
+            )
+
+    def _run_all(
+        self, runner: Runner, compared: list[Settings], source: Source, records: list[Record]
+    ) -> list[Run]:
+        from .runner.tasks import annotation_task
+
         # Every model is reached first, so that a wrong name is not found out hours into the run.
-        tasks = [annotation_task(runner.models, each) for each in compared]
+        wanted = self.rule.wanted if self.rule else ()
+        tasks = [annotation_task(runner.models, own, wanted) for own in compared]
         items = [source.item(Row(0, each.place, each.error, each.text)) for each in records]
         reused = [bool(runner.cache_for(task).results(map(task.key, items))) for task in tasks]
-        runs = runner.run_all(tasks, source)
+        # The embedded model goes first, so that the last run is a language model's.
+        order = sorted(range(len(tasks)), key=lambda at: compared[at].names_language_model)
+        done = runner.run_all([tasks[at] for at in order], source)
+        runs = [done[order.index(at)] for at in range(len(tasks))]
         for run, was_helped in zip(runs, reused, strict=True):
-            if not was_helped and run.calls_made >= run.usage()["calls"]:
-                run.update(record=run.record | {_TIMED: run.seconds})
-        if any(run.count_states()["failed"] for run in runs):
-            log.info("Some rows failed. To try them again: %s", runs[-1].command_line("resume"))
-        return [
-            _entry(cases, run, each, _seconds(run))
-            for run, each in zip(runs, compared, strict=True)
-        ]
+            if items and not was_helped and run.calls_made >= run.usage()["calls"]:
+                run.update(record=run.record | {_SECONDS: run.seconds})
+        if any(run.count_states()["failed"] for run in runs) and runner.settings.db:
+            log.info("Some rows failed. To try them again: %s", done[-1].command_line("resume"))
+        return runs
 
+    def _compared(self) -> list[Settings]:
+        from .graphs.annotation import METHODS
 
-def _compared(settings: Settings, options: Options) -> list[Settings]:
-    from .graphs.annotation import METHODS
-
-    named = [name.strip() for names in options["methods"] for name in names.split(",")] or ["a3e"]
-    methods = dict.fromkeys(m for n in named for m in (METHODS if n == "all" else [n]))
-    contestants = []
-    if _EMBEDDED in methods:
-        del methods[_EMBEDDED]
-        if not methods and (options["models"] or settings.base_urls):
-            raise A3EError("--method embedded asks no language model. Add a method that does.")
-        contestants.append(Settings(embedded=settings.embedded) if methods else settings)
-        settings = replace(settings, embedded=settings.embedded if settings.cascade else None)
-    models = dict.fromkeys(options["models"]) or [None]
-    return contestants + [replace(settings, model=m, method=n) for m in models for n in methods]
-
-
-def _entry(
-    cases: Sequence[labelling.Case], run: Run, settings: Settings, seconds: float | None
-) -> labelling.Entry:
-    results = (Annotation.model_validate(result.fields) for _, result in run.results())
-    annotations = [None if case.gold is None else next(results) for case in cases]
-    learnt = settings.cascade or not settings.names_language_model
-    trained_on = labelling.trained_cases(cases, settings.embedded) if learnt else set()
-    name = f"{_EMBEDDED} + {run.name}" if settings.cascade else run.name
-    return labelling.Entry(name, annotations, trained_on, run.usage(), seconds, run.id)
+        settings, alone = self.settings, Settings(embedded=self.settings.embedded)
+        named = [name.strip() for names in self.methods for name in names.split(",")] or ["a3e"]
+        methods = dict.fromkeys(m for name in named for m in (METHODS if name == "all" else [name]))
+        first = [alone] if methods.pop(EMBEDDED, False) is None else []
+        if not methods:
+            if self.models or settings.base_urls:
+                raise A3EError("--method embedded asks no language model. Add a method that does.")
+            return [settings]
+        if first and not settings.cascade:
+            settings = replace(settings, embedded=None)
+        models = [m for at, m in enumerate(self.models) if m not in self.models[:at]] or [None]
+        asked = [replace(settings, model=model, method=m) for model in models for m in methods]
+        # A cascade is judged against the embedded model alone.
+        return first + asked + [alone] * (settings.cascade and not first)
 
 
 def _seconds(run: Run) -> float | None:
     alike = [each for each in Run.all(run.database) if each.key == run.key]
-    return next((each.record[_TIMED] for each in reversed(alike) if _TIMED in each.record), None)
-
-
-def _read(paths: Sequence[Path], layout: labelling.Layout, dataset: str | None) -> Files:
-    if not (paths or dataset):
-        raise A3EError("Give a FILE with gold labels, or --dataset NAME.")
-    if len(set(paths)) < len(paths):
-        raise A3EError("A file is named twice.")
-    if dataset:
-        copies: Sequence[Path | None] = paths or (None,)
-        records = {str(copy or dataset): datasets.read_dataset(dataset, copy) for copy in copies}
-    else:
-        records = {str(path): layout.pairs.read(path) for path in paths}
-    return {name: list(layout.cases(name, rows)) for name, rows in records.items()}
-
-
-def _report_unreadable(files: Files) -> int:
-    faults = [
-        f"  {name}, {case.record.place}: {case.record.error}"
-        for name, cases in files.items()
-        for case in cases
-        if case.record.error
-    ]
-    if faults:
-        heading = f"Rows that cannot be read, and so have no gold label: {len(faults):,}"
-        log.warning("%s", "\n".join([heading, *faults[:_UNREADABLE_SHOWN]]))
-    return len(faults)
-
-
-@dataclass
-class _Source:
-    name: str
-    page: Path
-    options: Options
-    cases: list[labelling.Case]
-    census: Counter[str]
-    details: dict[str, Any] = field(default_factory=dict)
-    """What only a run knows of its entry."""
-    notes: list[str] = field(default_factory=list)
-
-
-def report(names: Sequence[str], **options: Any) -> None:
-    view = labelling.View(options["limit"], options["sample"], options["seed"], options["blind"])
-    sources = [_read_source(name, view, options) for name in dict.fromkeys(names or [""])]
-    output = options["output"] or sources[0].page
-    pages.check_page(output)
-    cases, entries = _joined(sources)
-    dataset = sources[0].options.get("dataset")
-    scored = not view.blind and any(case.gold is not None for case in cases)
-    scores = labelling.score_entries(cases, entries, view.seed, dataset) if scored else []
-    notes = [note for source in sources for note in source.notes]
-    notes += filter(None, map(_failure_note, sources))
-    notes += labelling.score_notes(cases, scores, dataset)
-    title = ", ".join(source.name for source in sources)
-    page = labelling.report_page(title, cases, entries, scores, notes, view)
-    log.info("%s", "\n".join(notes))
-    with open_outputs(options["db"], Call.of("report", {"data": names} | options)) as outputs:
-        outputs.protect(*names)
-        outputs.check(output)
-        outputs.write_text(output, page, named=bool(options["output"]))
-
-
-def _failure_note(source: _Source) -> str | None:
-    if failed := source.census["failed"]:
-        return f"Rows of {source.name} whose annotation failed or cannot be read: {failed:,}."
-    return None
-
-
-def _joined(sources: Sequence[_Source]) -> tuple[list[labelling.Case], list[labelling.Entry]]:
-    cases, entries = labelling.join_files({source.name: source.cases for source in sources})
-    for source in sources:
-        entry = entries[source.name]
-        vars(entry).update(source.details, census=source.census)
-        labelling.leave_out_trained(cases, entry, source.options["embedded"])
-    return cases, list(entries.values())
-
-
-def _read_source(name: str, view: labelling.View, options: Options) -> _Source:
-    if not name or name.isdecimal():
-        with Database(options["db"], create=False) as database:
-            return _read_run(Run.find(database, int(name) if name else None), view, options)
-    path = Path(name)
-    records = labelling.Layout.of(options).pairs.read(path)
-    page = path.with_name(f"{'stdin' if name == '-' else path.stem}{_ending(view)}")
-    return _Source(name, page, options, *_thinned(name, records, view, options))
-
-
-def _read_run(run: Run, view: labelling.View, options: Options) -> _Source:
-    name, given = f"run {run.id}", run.rerun.get("parameters", {})
-    inherited = {key: given[key] for key in _AS_IN_THE_RUN if given.get(key)}
-    if "embedded" in inherited:
-        inherited["embedded"] = run.folder / inherited["embedded"]
-    options = {**options, **{key: v for key, v in inherited.items() if not options.get(key)}}
-    lines = enumerate(run.lines(), 1)
-    records = (Record(f"row {number}", json.loads(line), line) for number, line in lines)
-    page = Path(f"run-{run.id}{_ending(view)}")
-    source = _Source(name, page, options, *_thinned(name, records, view, options))
-    source.details = {"run": run.id, "usage": run.usage()}
-    if pending := run.count_states()["pending"]:
-        source.notes.append(f"Run {run.id} is unfinished. Rows not yet annotated: {pending:,}.")
-    return source
-
-
-def _thinned(
-    name: str, records: Iterable[Record], view: labelling.View, options: Options
-) -> tuple[list[labelling.Case], Counter[str]]:
-    stream = labelling.Layout.of(options, needs_gold=False).cases(name, records)
-    cases, census = view.thin(map(labelling.as_annotated, stream) if view.blind else stream)
-    if not census:
-        raise A3EError(f"There are no annotated pairs in {name}. `a3e annotate` makes them.")
-    return cases, census
-
-
-def _ending(view: labelling.View) -> str:
-    return ".audit.html" if view.blind else ".report.html"
+    return next((each.record[_SECONDS] for each in alike[::-1] if _SECONDS in each.record), None)

@@ -12,17 +12,15 @@ function chip(label) {
   return made;
 }
 
-function heading(pair, annotator) {
-  const answer = pair.answers[annotator];
-  const others = pair.answers.map((other, at) =>
-    at !== annotator && other && element("span", "note", `${data.annotators[at]}: ${other.label}`));
-  return element("header", "",
-    element("b", "", pair.id ?? pair.place),
+function verdict(pair, at) {
+  const answer = pair.answers[at];
+  const figure = (name) => answer?.[name] !== undefined && element("span", "note", `${name} ${answer[name].toFixed(2)}`);
+  return element("span", "verdict",
+    data.annotators.length > 1 && element("span", "note", data.annotators[at]),
     answer ? chip(answer.label) : "not annotated",
-    answer?.confidence && element("span", "note", `confidence ${answer.confidence.toFixed(2)}`),
-    answer?.review && element("span", "flag", "needs review"),
-    pair.gold && element("span", missesGold(pair, answer) ? "flag" : "note", `gold: ${pair.gold}`),
-    ...others);
+    figure("score"),
+    figure("confidence"),
+    answer?.review && element("span", "flag", "needs review"));
 }
 
 function missesGold(pair, answer) {
@@ -34,7 +32,7 @@ function missesGold(pair, answer) {
 // A sentence in several links takes the colour of the most telling verdict.
 function verdictOn(links, side, sentence) {
   const given = links.filter((link) => link[side].includes(sentence)).map((link) => link[2]);
-  return ["dissimilar", "similar", "irrelevant"].find((verdict) => given.includes(verdict)) ?? "";
+  return ["dissimilar", "similar", "irrelevant"].find((each) => given.includes(each)) ?? "";
 }
 
 function column(number, links, side) {
@@ -47,11 +45,12 @@ function column(number, links, side) {
   return element("div", side ? "target" : "base", ...sentences);
 }
 
-function reasons(answer) {
+function evidence(answer) {
+  if (!answer) return [];
   const names = (letter, numbers) => numbers.map((at) => `${letter}${at + 1}`).join("+") || "–";
-  const links = (answer.links ?? []).map(([bases, targets, verdict, reason]) =>
-    element("li", verdict, `${names("B", bases)} ~ ${names("T", targets)} `,
-      element("b", "", verdict), reason && `: ${reason}`));
+  const links = answer.links.map(([bases, targets, kind, reason]) =>
+    element("li", kind, `${names("B", bases)} ~ ${names("T", targets)} `,
+      element("b", "", kind), reason && `: ${reason}`));
   return [
     element("ul", "links", ...links),
     answer.entities && element("p", "note", `Entities: ${answer.entities.join("; ")}`),
@@ -66,12 +65,28 @@ function labelButtons() {
 
 const svg = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
 
-function card(pair, head, answer) {
-  const links = answer?.links ?? [];
-  const stories = element("div", "stories",
-    column(pair.base, links, 0), svg("svg"), column(pair.target, links, 1));
-  const made = element("article", "card", head, stories, ...(answer ? reasons(answer) : []), labelButtons());
+function card(pair, head, links = [], below = []) {
+  const stories = element("div", "stories", column(pair.base, links, 0), svg("svg"), column(pair.target, links, 1));
+  const made = element("article", "card", element("header", "", ...head), stories, ...below, labelButtons());
   return Object.assign(made, { links });
+}
+
+// It has a number, since an id such as `fox-analogy` would give the label away.
+const blindCard = (pair, number) => card(pair, [element("b", "", `${number}`)]);
+
+// The chosen annotator's links are drawn. Of two or three annotators, all evidence is open.
+function fullCard(pair, chosen) {
+  const answer = pair.answers[chosen];
+  const head = [
+    element("b", "", pair.id ?? pair.place),
+    pair.id !== null && element("span", "note", pair.place),
+    verdict(pair, chosen),
+    pair.gold && element("span", missesGold(pair, answer) ? "flag" : "note", `gold: ${pair.gold}`),
+  ];
+  const others = pair.answers.map((other, at) => at !== chosen && other && Object.assign(
+    element("details", "other", element("summary", "", verdict(pair, at)), ...evidence(other)),
+    { open: pair.answers.length <= 3 }));
+  return card(pair, head, answer?.links, [...evidence(answer), ...others]);
 }
 
 // Lines follow the layout, so they are drawn once the card is on the page.
@@ -82,11 +97,11 @@ function drawLinks(shown) {
     const box = side.children[at].getBoundingClientRect();
     return box.top + box.height / 2 - top;
   };
-  gutter.replaceChildren(...shown.links.flatMap(([bases, targets, verdict]) =>
+  gutter.replaceChildren(...shown.links.flatMap(([bases, targets, kind]) =>
     bases.flatMap((base) => targets.map((target) => {
       const [from, to, path] = [middle(left, base), middle(right, target), svg("path")];
       path.setAttribute("d", `M0 ${from}C${width / 2} ${from} ${width / 2} ${to} ${width} ${to}`);
-      path.setAttribute("class", verdict);
+      path.setAttribute("class", kind);
       return path;
     }))));
 }

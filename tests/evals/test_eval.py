@@ -2,12 +2,14 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 from scripted_methods import scripted_methods
 from support import ROOT, a3e, marked_pairs, read_jsonl, write_jsonl
 
-from a3e import Label
+import a3e as library
+from a3e import A3EError, Label
 from a3e.errors import RowError
 from a3e.graphs.annotation import METHODS
 from a3e.models.embedded import fitted
@@ -95,7 +97,8 @@ def test_files_are_matched_by_their_stories_and_corrections_overrule_the_gold():
 def test_an_annotator_is_not_scored_against_its_own_synthesized_labels():
     (row,) = annotated(marked_pairs(1))
     write_jsonl("made.jsonl", [{"label": row.pop("gold"), "wanted": "", "origin": {}} | row])
-    assert "a synthesized row's label is a model's" in a3e("eval", "made.jsonl", status=2).stderr
+    with pytest.raises(A3EError, match="a synthesized row's label is a model's"):
+        library.evaluate("made.jsonl")
 
 
 def test_kappa_among_label_files_as_people_save_them():
@@ -112,20 +115,24 @@ def test_kappa_among_label_files_as_people_save_them():
 
 
 @pytest.mark.parametrize(
-    ("change", "arguments", "message"),
+    ("change", "options", "message"),
     [
-        ({"gold": "Tru Analogy"}, [], "line 2, column 'gold': 'Tru Analogy' is neither"),
-        ({"gold": "yes"}, [], "yes or no at line 2, but one of the six labels at line 1"),
-        ({}, ["--gold-column", "truth"], "has no gold labels: looked in truth"),
-        ({}, ["--method", "a3e,guess"], "There is no method 'guess'"),
-        ({}, ["--report", "pairs.jsonl"], "ends in .html"),
+        ({"gold": "Tru Analogy"}, {}, "line 2, column 'gold': 'Tru Analogy' is neither"),
+        ({"gold": "yes"}, {}, "yes or no at line 2, but one of the six labels at line 1"),
+        ({}, {"gold_column": "truth"}, "has no gold labels: looked in truth"),
+        ({}, {"methods": "a3e,guess"}, "There is no method 'guess'"),
+        ({}, {"report": "pairs.jsonl"}, "ends in .html"),
+        ({}, {"report": "absent/page.html"}, "the folder does not exist"),
+        ({}, {"precision": 90}, "below 1, such as 0.9, not 90"),
+        ({}, {"keep": "Anomaly"}, "Give both"),
     ],
 )
-def test_bad_input_is_refused_before_any_call(server, change, arguments, message):
+def test_bad_input_is_refused_before_any_call(server, change, options, message):
     first, second = marked_pairs(2)
     write_jsonl("pairs.jsonl", [first, second | change])
-    done = a3e("eval", "pairs.jsonl", "--base-url", server.url, *arguments, status=2)
-    assert message in done.stderr and not server.requests
+    with pytest.raises(A3EError, match=message):
+        library.evaluate("pairs.jsonl", base_url=server.url, **options)
+    assert not server.requests
 
 
 def test_the_embedded_model_is_not_scored_on_what_it_was_fitted_to():
@@ -137,11 +144,102 @@ def test_the_embedded_model_is_not_scored_on_what_it_was_fitted_to():
     rows = annotated([p | {"gold": p["label"]} for p in pairs], "embedded:mine.safetensors")
     write_jsonl("out.jsonl", rows)
 
-    (score,) = scores("out.jsonl")
+    (score,) = library.evaluate("out.jsonl")
+    empty = library.evaluate(rows[:5])
 
-    assert (score["pairs"], score["trained_on"]) == (7, 5)
+    assert (score.pairs, score.trained_on) == (7, 5)
+    assert (empty[0].accuracy, empty[0].pairs) == (None, 0) and "0.00" not in str(empty)
     Path("mine.safetensors").unlink()
-    assert "--embedded PATH/mine.safetensors" in a3e("eval", "out.jsonl", status=2).stderr
+    with pytest.raises(A3EError, match=r"--embedded PATH/mine\.safetensors"):
+        library.evaluate("out.jsonl")
+
+
+def test_the_library_takes_a_frame_and_writes_nothing(server):
+    server.script = scripted_methods
+    found = library.evaluate(
+        pd.DataFrame(marked_pairs(6)), methods=["a3e", "zero-shot"], base_url=server.url, votes=2
+    )
+    assert [(s.method, s.model, s.accuracy, s.run) for s in found] == [
+        (method, "scripted", 1, None) for method in ("a3e", "zero-shot")
+    ]
+    assert not list(Path().iterdir())
+
+
+def test_a_models_name_is_not_cut_at_its_punctuation(server):
+    server.models = [{"id": (name := "llama3:8b (q4) [new] + embedded")}]
+    (run,) = library.evaluate(marked_pairs(2), base_url=server.url)
+    (file,) = library.evaluate(annotated(marked_pairs(2), f"a3e:{name}"))
+    assert (run.method, run.model) == (file.method, file.model) == ("a3e", name)
+
+
+def test_several_targets_with_an_answer_are_scored_as_questions(server):
+    rows = [
+        {"story": f"Fox {n} ran.", "a": "It hid [Anomaly].", "b": "It fled [True Analogy]."}
+        | {"right": right}
+        for n, right in enumerate("bba")
+    ]
+    layout = {"base_column": "story", "target_column": ["a", "b"], "answer_column": "right"}
+    (score,) = library.evaluate(rows, base_url=server.url, **layout)
+    assert (score.choice.accuracy, score.choice.questions) == (2 / 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (("one", "two", "truth"), {"base_column": "one", "target_column": "two"}),
+        (("base", "target", "truth"), {"encoding": "cp1250"}),
+    ],
+)
+def test_corrections_go_with_a_file_that_has_columns_of_its_own(names, options):
+    pairs = [pair | {"base": f"Žofie {pair['base']}"} for pair in marked_pairs(4)]
+    rows = [
+        dict(zip(names, (p["base"], p["target"], p["gold"]), strict=True))
+        | {"annotation.label": p["gold"]}
+        for p in pairs
+    ]
+    pd.DataFrame(rows).to_csv("mine.csv", index=False, encoding=options.get("encoding"))
+    fixes = [{"base": p["base"], "target": p["target"], "label": "Anomaly"} for p in pairs[:1]]
+    files = ["mine.csv", write_jsonl("corrections.jsonl", [*fixes, fixes[0] | {"base": "No."}])]
+
+    found = library.evaluate(files, gold_column="truth", **options)
+
+    assert found[0].accuracy == 0.75
+    assert "Labels in corrections.jsonl that are for no annotated pair: 1." in found.notes
+    assert library.report(files, gold_column="truth", **options).scores == found.scores
+
+
+@pytest.mark.parametrize("fate", ["moved", "changed", "spoilt", "unchanged"])
+def test_resume_goes_on_with_the_stored_rows(server, caplog, fate):
+    pairs = [*marked_pairs(4), marked_pairs(5)[4] | {"gold": None}]
+    path, options = write_jsonl("pairs.jsonl", pairs), {"base_url": server.url, "db": "a3e.db"}
+    library.evaluate(path, **options)
+    if fate == "moved":
+        path.rename("elsewhere.jsonl")
+    elif fate != "unchanged":
+        write_jsonl(path, marked_pairs(9) if fate == "changed" else [{"other": 1}])
+
+    (score,) = library.evaluate(path, resume=1, **options)
+
+    assert (score.run, score.pairs, score.without_gold) == (1, 4, fate == "unchanged")
+    assert ("pairs.jsonl has changed" in caplog.text) == (fate in ("changed", "spoilt"))
+
+
+def test_a_cascade_is_set_against_the_embedded_model_on_the_pairs_passed_on():
+    pairs = marked_pairs(6)
+    alone = annotated(pairs[:3], "embedded") + annotated(pairs[3:], "embedded", label="Anomaly")
+    cascade = alone[:2] + annotated(pairs[2:], "a3e:big")
+    found, _ = library.evaluate([cascade, alone])
+    assert (found.method, found.model, found.cascade.pairs) == ("a3e", "big", 4)
+    assert (found.cascade.embedded_accuracy, found.cascade.accuracy) == (0.5, 1)
+    assert "whether the cascade helps" in library.evaluate(cascade).notes[0]
+
+
+def test_a_cascade_that_is_run_brings_the_embedded_model_along(server):
+    pairs = read_jsonl(ROOT / "examples" / "stories.jsonl")[:6]
+    found = library.evaluate(pairs, base_url=server.url, cascade=True, db="a3e.db")
+    assert [(s.method, s.run) for s in found] == [("a3e", 2), ("embedded", 1)]
+    passed_on = sum("entities_similar" in str(body["messages"]) for body in server.requests)
+    assert found[0].cascade.pairs == passed_on and "the cascade passed on" in str(found)
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from a3e import Label
-from a3e.evals import labelling
+from a3e import Label, evaluate
 from a3e.schema import Annotation
-from a3e.stimuli.records import Record
 
 TRUE, FALSE, ANOMALY = Label.TRUE_ANALOGY, Label.FALSE_ANALOGY, Label.ANOMALY
 
@@ -25,15 +23,24 @@ def leaning(chance, **fields):
     )
 
 
-def scores(golds, *answers, trained_on=(), **columns):
+def evaluated(golds, *answers, **columns):
     rows = [
         {"base": "A fox ran.", "target": f"Cat {at}.", "gold": gold}
         | {name: values[at] for name, values in columns.items()}
         for at, gold in enumerate(golds)
     ]
-    cases = labelling.Layout.of({}).cases("rows", (Record.of("row", row) for row in rows))
-    entries = [labelling.Entry(f"m{at}", own, set(trained_on)) for at, own in enumerate(answers)]
-    return labelling.score_entries(list(cases), entries)
+    tables = [
+        [
+            row | {"annotation": answer.model_dump() | {"annotator": f"m{number}"}}
+            for row, answer in zip(rows, own, strict=True)
+        ]
+        for number, own in enumerate(answers)
+    ]
+    return evaluate(tables)
+
+
+def scores(*arguments, **columns):
+    return [each.model_dump() for each in evaluated(*arguments, **columns)]
 
 
 @settings(max_examples=25)
@@ -88,6 +95,7 @@ def test_the_paired_test_swaps_whole_base_stories():
         ([leaning(0.3), leaning(0.2), leaning(0.1)], 1),
         ([leaning(0.8), leaning(0.9), leaning(0.1)], 0),
         ([said(TRUE), said(TRUE), said(FALSE)], 0.5),
+        ([said(TRUE, score=0.9), said(TRUE, score=0.8), said(FALSE, score=0.1)], 1),
         ([said(TRUE), said(None), said(FALSE)], 0),
     ],
 )
@@ -96,14 +104,23 @@ def test_the_likeliest_choice_is_the_answer_and_ties_share(answers, accuracy):
     assert (score["choice"]["accuracy"], score["choice"]["questions"]) == (accuracy, 1)
 
 
-def test_rows_that_were_trained_on_count_nowhere():
-    answers = [said(TRUE), said(TRUE), said(FALSE)]
-    (score,) = scores([1, 0, 0], answers, trained_on=[1], question="qqq")
-    assert (score["accuracy"], score["pairs"], score["trained_on"]) == (1, 2, 1)
-    assert score["choice"] is None
-    (empty,) = scores([1, 0, 0], answers, trained_on=[0, 1, 2])
-    assert (empty["accuracy"], empty["pairs"]) == (None, 0)
-    assert "0.00" not in "".join(table.text() for table in labelling.all_tables([empty]))
+def test_a_part_of_a_question_is_not_scored_as_one():
+    (score,) = scores([1, 0, None], [said(TRUE)] * 3, question="qqq")
+    assert (score["pairs"], score["without_gold"], score["choice"]) == (2, 1, None)
+
+
+def test_the_baselines_give_the_commonest_label_and_the_commonest_place():
+    found = evaluated([0, 1, 0, 0, 1, 0, 1, 0, 0], [said(TRUE)] * 9, question="aaabbbccc")
+    assert dict(found[0].majority) == {"label": "Not analogy", "accuracy": 6 / 9}
+    assert (found[0].choice.accuracy, found[0].choice.majority) == pytest.approx((1 / 3, 2 / 3))
+    assert str(found).splitlines()[3].split()[:6] == ["always", "Not", "analogy", "9", "-", "0.67"]
+
+
+def test_auc_is_that_of_the_score_and_absent_without_one():
+    golds, given = [TRUE, FALSE, Label.LITERALLY_SIMILAR, ANOMALY, TRUE], [0.9, 0.6, 0.6, 0.1]
+    rated = [*(said(FALSE, score=score) for score in given), said(None)]
+    measured, plain = evaluated(golds, rated, [said(TRUE)] * 5)
+    assert (measured.auc, plain.auc) == (metrics.roc_auc_score([1, 0, 1, 0], given), None)
 
 
 def test_calibration_is_measured_only_where_there_are_probabilities():

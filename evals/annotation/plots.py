@@ -1,14 +1,15 @@
 """The plots of the report."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from a3e.schema import Label
 
 from .. import pages
-from .scoring import Score
+from .scores import Calibration, Scores, Threshold
+from .threshold import Curve
 
 COLOURS = dict(
     zip(
@@ -19,9 +20,10 @@ COLOURS = dict(
 )
 _NAME_CHARACTERS = 48
 _SMALLEST_NUMBERED_SHARE = 0.04
+_MOST_POINTS = 300
 
 
-def distribution_figure(counts: Mapping[str, Counter[str]]) -> pages.Html:
+def distribution(counts: Mapping[str, Counter[str]]) -> pages.Html:
     rows = np.arange(len(counts))
     with pages.plot(11, 0.9 + 0.35 * len(counts)) as figure:
         axes, left = figure.subplots(), np.zeros(len(counts))
@@ -38,10 +40,10 @@ def distribution_figure(counts: Mapping[str, Counter[str]]) -> pages.Html:
     return pages.inline_svg(figure, "Label distribution: the share and the count of each label")
 
 
-def confusion_figure(score: Score) -> pages.Html:
-    golds = list(score["labels"])
-    predictions = golds + ["failed"] * bool(score["failed"])
-    counts = np.array([[score["confusion"][gold][name] for name in predictions] for gold in golds])
+def confusion(scores: Scores) -> pages.Html:
+    golds = list(scores.labels)
+    predictions = golds + ["failed"] * bool(scores.failed)
+    counts = np.array([[scores.confusion[gold][name] for name in predictions] for gold in golds])
     with pages.plot(4.6, 3.6) as figure:
         axes = figure.subplots()
         axes.pcolormesh(counts, cmap="Blues", vmin=0, edgecolors="white")
@@ -55,15 +57,36 @@ def confusion_figure(score: Score) -> pages.Html:
     return pages.inline_svg(figure, "Confusion matrix")
 
 
-def calibration_figure(bins: Sequence[Mapping[str, float]]) -> pages.Html:
-    confidence, accuracy = ([each[name] for each in bins] for name in ("confidence", "accuracy"))
-    most = max(each["rows"] for each in bins)
+def calibration(measured: Calibration) -> pages.Html:
+    rows, confidence, accuracy = np.array([[*dict(each).values()] for each in measured.bins]).T
     with pages.plot(3.2, 3.2) as figure:
         axes = figure.subplots()
         axes.plot([0, 1], [0, 1], color="#b6bfcc", linestyle="dashed")
-        axes.scatter(confidence, accuracy, [10 + 120 * each["rows"] / most for each in bins])
+        axes.scatter(confidence, accuracy, 10 + 120 * rows / rows.max())
         axes.set(xlabel="confidence", ylabel="accuracy")
     return pages.inline_svg(figure, "Calibration: larger dots hold more pairs")
+
+
+def precision_by_yield(
+    curve: Curve, chosen: Threshold | None, wanted: Collection[Label]
+) -> pages.Html:
+    shown = np.unique(np.linspace(0, len(curve.kept) - 1, _MOST_POINTS).round().astype(int))
+    shares, bounds = curve.kept[shown] / curve.pairs, curve.lower_bound[shown]
+    with pages.plot(3.8, 3.2) as figure:
+        axes = figure.subplots()
+        marker = "." if len(shown) < 30 else ""
+        axes.plot(shares, (curve.right / curve.kept)[shown], marker=marker, label="on this sample")
+        if bounds.any():
+            axes.plot(shares[bounds > 0], bounds[bounds > 0], "--", label="95% lower bound")
+        if chosen:
+            axes.plot(
+                chosen.yield_, chosen.precision, "ko", label=f"--min-score {chosen.min_score}"
+            )
+        axes.set(xlabel="yield: the share of pairs kept", ylabel="precision", xlim=(0, 1.02))
+        axes.set_ylim(0, 1.02)
+        axes.legend(loc="lower left")
+    names = " or ".join(label for label in Label if label in wanted)
+    return pages.inline_svg(figure, f"Precision against yield, keeping {names}")
 
 
 def _numbers(counts: Mapping[str, Counter[str]], label: str) -> list[str]:

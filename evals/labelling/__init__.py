@@ -1,5 +1,0 @@
-"""Scoring annotators against gold labels, and the page on which people review them."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
