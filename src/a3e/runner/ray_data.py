@@ -64,7 +64,7 @@ def annotate_on_ray(
                 rows = sum(manifest.labels.values()) + manifest.failed
                 log.info("%s: %s rows%s", which, f"{rows:,}", ", already done" * was_done)
                 manifests.append(manifest)
-    if len({each.fingerprint for each in manifests if each.version == version("a3e")}) > 1:
+    if not all(each.is_same_job(manifests[0]) for each in manifests):
         raise A3EError("The nodes have different models; see the receipts.")
     return manifests
 

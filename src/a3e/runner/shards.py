@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from a3e.errors import A3EError
 from a3e.jsontext import digest, to_json
+from a3e.models.chat import without_addresses
 from a3e.schema import Item
 from a3e.stimuli.records import Record
 from a3e.store.outputs import file_digest, replacing
@@ -21,7 +22,8 @@ from .sources import Source
 log = logging.getLogger("a3e")
 
 _FORMATS = (".parquet", ".jsonl", ".ndjson")
-_USERS_CHOICES = ("temperature", "seed", "max_tokens")
+_DESCRIBED = ("annotator", "columns", "layout")
+_USERS_CHOICES = ("temperature", "seed", "max_tokens", "extra_body", "thinking")
 
 
 @dataclass(frozen=True)
@@ -140,10 +142,9 @@ class ShardManifest(BaseModel):
             draft.write_text(to_json(self.model_dump()), "utf-8")
 
     def is_same_job(self, other: "ShardManifest") -> bool:
-        """An upgrade changes the fingerprint, so across versions the user's choices must agree."""
-        if (self.columns, self.layout) != (other.columns, other.layout):
+        """A job may move to another server. An upgrade changes prompts, but no user's choice."""
+        if any(getattr(self, name) != getattr(other, name) for name in _DESCRIBED):
             return False
         if self.version == other.version:
-            return self.fingerprint == other.fingerprint
-        is_alike = all(self.recipe.get(name) == other.recipe.get(name) for name in _USERS_CHOICES)
-        return is_alike and self.annotator == other.annotator
+            return bool(without_addresses(self.recipe) == without_addresses(other.recipe))
+        return all(self.recipe.get(name) == other.recipe.get(name) for name in _USERS_CHOICES)
