@@ -11,6 +11,7 @@ from typing import Any
 
 from a3e.jsontext import digest
 from a3e.models.embedded.cross_encoder import Stories
+from a3e.models.embedded.fitted import trained_on
 from a3e.models.embedded.judgement import Judgement
 from a3e.nodes.filtering import RULED_OUT
 from a3e.schema import Label
@@ -60,7 +61,13 @@ def test_sets(
     for name in ("gentner", "gentner_zh", "parallelparc", "arn") if data else ():
         rows = read_rows(Path(data or "") / f"{name}.jsonl")
         sets[name] = read_pairs(row for row in rows if digest(row["group"])[:8] not in learnt)
-    return {name: pairs for name, pairs in sets.items() if pairs}
+    return {name: _unseen(pairs) for name, pairs in sets.items() if pairs}
+
+
+def _unseen(pairs: TestSet) -> TestSet:
+    """A few public pairs recur in other groups. Their whole questions are left out."""
+    seen = {question for question, each in pairs if question and trained_on(*each.pair)}
+    return [(q, each) for q, each in pairs if q not in seen and not trained_on(*each.pair)]
 
 
 def label_figures(pairs: TestSet, ask: Ask) -> Figures:

@@ -19,7 +19,6 @@ from .sampling import Truth
 SURE_ACCURACY = 0.9
 FOLDS = 5
 _STANDARD_ERRORS = 1.645
-_FEATURE_PENALTY = 4.0
 
 
 @dataclass(frozen=True)
@@ -60,11 +59,15 @@ class Features:
 
 
 def refit(
-    start: Heads, data: Features, state_penalty: float = inf, weights: NDArray[Any] | float = 1.0
+    start: Heads,
+    data: Features,
+    state_penalty: float = inf,
+    feature_penalty: float = 4.0,
+    weights: NDArray[Any] | float = 1.0,
 ) -> Heads:
     """Ridge regression that shrinks towards `start`, so that few labels change little."""
     used = data.inputs[:, : len(FEATURES) if state_penalty == inf else None]
-    penalties = np.where(np.arange(used.shape[1]) < len(FEATURES), _FEATURE_PENALTY, state_penalty)
+    penalties = np.where(np.arange(used.shape[1]) < len(FEATURES), feature_penalty, state_penalty)
     mean, scale = used.mean(0), 1 / used.std(0).clip(min=0.02) / penalties**0.5
     scaled = np.column_stack([(used - mean) * scale, np.ones(len(data))]).astype(np.float32)
     before = start.logits(data.inputs)

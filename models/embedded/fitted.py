@@ -24,6 +24,7 @@ FEATURES = (
     *("linked", "linked * events", "linked * causes", "length", "length * causes"),
     *("in order", "like sentences", "shared words", "like words", "like subject"),
 )
+READERS = ("english", "multilingual")
 INPUTS = len(FEATURES) + 768
 
 LABELS = tuple(Label)
@@ -51,7 +52,7 @@ class Heads(NamedTuple):
 @dataclass(frozen=True)
 class FittedModel:
     heads: Mapping[str, Heads]
-    """For the `english` cross-encoder and for the `multilingual` one."""
+    """For each of READERS, the two cross-encoders."""
     trained: frozenset[int]
     """A hash of each pair that was learnt from; the stories themselves are not kept."""
 
@@ -114,8 +115,8 @@ def _read(path: Path, *version: int) -> FittedModel:
     arrays = safetensors.numpy.load(path.read_bytes())
     trained = frozenset(arrays["trained"].tolist())
     if "sure_from" in arrays:
-        return FittedModel({"english": _heads(_migrated(arrays), "english")}, trained)
-    return FittedModel({name: _heads(arrays, name) for name in ("english",)}, trained)
+        arrays = {**safetensors.numpy.load_file(SHIPPED), **_migrated(arrays)}
+    return FittedModel({name: _heads(arrays, name) for name in READERS}, trained)
 
 
 def _heads(arrays: Arrays, name: str) -> Heads:

@@ -10,7 +10,7 @@ TESTED = frozenset({"en", "de", "es", "ja", "ru", "zh"})
 """The languages in which the model's accuracy has been measured."""
 
 _CHINESE = {"wuu": "zh", "yue": "zh"}
-_STORY_MARGIN, _SENTENCE_MARGIN = 8, 40
+_STORY_MARGIN, _SENTENCE_MARGIN = 14, 40
 """By how much, in log-likelihood, another language must beat English. Short English texts that
 are mostly names resemble many languages."""
 

@@ -86,9 +86,6 @@ class EmbeddedModel:
         return results
 
     def _judge(self, name: str, pairs: list[Stories]) -> Iterator[Judgement | RowError]:
-        if name not in self._fitted.heads:
-            yield from (RowError("a story does not seem to be in English") for _ in pairs)
-            return
         heads = self._fitted.heads[name]
         if not (encoder := self._encoder(name)):
             yield from (RowError(self._unavailable[name]) for _ in pairs)

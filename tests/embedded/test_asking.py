@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 from support import ROOT, read_jsonl
 
+from a3e.errors import RowError
 from a3e.models.embedded.cross_encoder import CrossEncoder
+from a3e.models.embedded.hub import BASES, Checkpoint
 from a3e.models.embedded.model import EmbeddedModel
 from a3e.stimuli.pairs import split_sentences
 
@@ -71,3 +73,17 @@ def test_a_model_fitted_by_the_first_release_gives_the_labels_that_it_gave_then(
 
     assert sum(new.label == old for new, old in zip(now, then, strict=True)) >= 0.95 * len(then)
     assert model.identity != EmbeddedModel().identity
+
+
+def test_without_the_multilingual_base_only_pairs_in_other_languages_fail(monkeypatch):
+    monkeypatch.setitem(BASES, "multilingual", Checkpoint("nobody/nothing", "0" * 40))
+    monkeypatch.setattr(Checkpoint, "_download", lambda *_: 1 / 0)
+    model = EmbeddedModel()
+
+    async def both():
+        asked = model.ask(["狐狸看见院子里有一只母鸡。"], ["A fox saw a hen."]), model.ask(*pair(1))
+        return await asyncio.gather(*asked, return_exceptions=True)
+
+    foreign, english = asyncio.run(both())
+    assert isinstance(foreign, RowError) and "Cannot download nobody/nothing" in str(foreign)
+    assert english.label

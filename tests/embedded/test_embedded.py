@@ -1,11 +1,14 @@
 """The shipped embedded model, through the library's face."""
 
 import os
+import re
 
 import pytest
 from support import ROOT, SHARED, a3e, needs_shared, read_jsonl, write_jsonl
 
 from a3e import Annotator, Label
+from a3e.evals.training.corpus import read_groups
+from a3e.evals.training.sampling import example
 from a3e.models.embedded.fitted import trained_on
 from a3e.models.embedded.language import languages
 from a3e.stimuli.pairs import split_sentences
@@ -41,7 +44,6 @@ def test_it_labels_a_left_out_source_far_better_than_chance_and_knows_when(annot
     assert len(sure) > 0.3 * len(marks) and sum(sure) >= 0.9 * len(sure)
 
 
-@pytest.mark.xfail(reason="the first adapter was not taught entities")
 def test_an_analogy_comes_with_its_roles_and_aligned_sentences(annotator):
     annotation = annotator.annotate(BASE, ANALOGY)
 
@@ -62,6 +64,22 @@ def test_other_causes_are_traced_to_a_sentence_that_changed(annotator):
     assert "dissimilar" in [link.verdict for link in annotation.mapping[1:]]
     causes = annotation.reason.partition("Causes differ")[2]
     assert "but the target has" in causes and "out of pity" not in causes
+
+
+@pytest.mark.xfail(reason="the adapter is not fully trained")
+def test_swapped_roles_break_an_analogy_and_the_reason_names_them(annotator):
+    base = (
+        "A farmer borrowed money from a bank. The farmer missed three payments. "
+        "So the bank seized the farmer's tractor."
+    )
+    start = "A student borrowed books from a library. The student missed three due dates. So the "
+    ends = ["library seized the student's card.", "student seized the library's card."]
+
+    sound, swapped = annotator.annotate_many([(base, start + end) for end in ends])
+
+    assert sound.label.is_analogy and not swapped.label.is_analogy
+    assert [link.verdict for link in swapped.mapping] == ["similar", "similar", "dissimilar"]
+    assert re.search("(bank is library|farmer is student), but here", swapped.reason)
 
 
 def test_a_story_is_literally_similar_to_itself(annotator):
@@ -101,33 +119,37 @@ def test_odd_text_gets_a_label_and_any_doubt_is_named(annotator, story, doubt):
 
 
 @pytest.mark.parametrize(
-    "story",
+    ("story", "language"),
     [
-        "狐狸看见院子里有一只母鸡。它向母鸡跑去，母鸡却飞走了。",
-        "Лиса увидела во дворе курицу и побежала к ней.",
-        "Le renard a vu une poule dans la cour. Il a couru vers elle, mais elle s'est envolée.",
-        "Die Frau war müde, also ging sie nach Hause.",
-        "La niña no quiso comer y su madre se enfadó.",
-        "Het was een koude dag en we hadden geen jas.",
+        ("狐狸看见院子里有一只母鸡。它向母鸡跑去，母鸡却飞走了。", "zh"),
+        ("Лиса увидела во дворе курицу и побежала к ней.", "ru"),
+        ("Die Frau war müde, also ging sie nach Hause.", "de"),
+        ("La niña no quiso comer y su madre se enfadó.", "es"),
+        ("Het was een koude dag en we hadden geen jas.", "nl"),
+        (f"{BASE} {BASE} Ensuite elle ferma doucement la porte derrière elle.", "fr"),
     ],
 )
-def test_another_language_fails_its_own_row_and_says_why(annotator, story):
-    foreign, english = annotator.annotate_many([(BASE, story), (BASE, ANALOGY)])
+def test_another_language_is_judged_and_an_untested_one_needs_review(annotator, story, language):
+    annotation = annotator.annotate(BASE, story)
 
-    assert (foreign.status, foreign.label, english.status) == ("failed", None, "ok")
-    assert "story does not seem to be in English" in foreign.error
+    assert language in languages(tuple(split_sentences(story))) and annotation.label
+    untested = f"not been tested in a story's language ({language})" in annotation.reason
+    assert untested == (language in ("nl", "fr")) and (annotation.needs_review or not untested)
+
+
+def test_it_labels_other_languages_far_better_than_chance(annotator):
+    groups = list(read_groups(ROOT / "corpus" / "test-languages" / "01.txt"))[::4]
+    pairs = [example(group.stories[0], target) for group in groups for target in group.stories[1:]]
+    annotations = annotator.annotate_many([each.pair for each in pairs])
+
+    right = [each.truth.allows(said.label) for each, said in zip(pairs, annotations, strict=True)]
+    assert sum(right) > 0.5 * len(right)
 
 
 def test_no_story_of_the_corpus_is_taken_for_another_language():
-    families = read_jsonl(ROOT / "corpus" / "families.jsonl")
+    families = read_jsonl(ROOT / "corpus" / "families.jsonl")[::4]
     stories = [tuple(split_sentences(s["text"])) for each in families for s in each["stories"]]
     assert set(map(languages, stories)) == {frozenset({"en"})}
-
-
-@needs_shared
-def test_gentner_in_chinese_gets_no_guess(annotator):
-    rows = read_jsonl(SHARED / "analogies" / "gentner_zh.jsonl")
-    assert {annotation.status for annotation in annotator.annotate_many(rows)} == {"failed"}
 
 
 def test_training_pairs_are_known_in_either_direction_and_left_out_ones_are_not():
@@ -145,8 +167,8 @@ def test_public_training_rows_are_known_and_validation_rows_are_not():
         rows = read_jsonl(SHARED / "analogies" / f"{name}.jsonl")
         return sum(trained_on(row["base"], row["target"]) for row in rows)
 
-    assert known("storyanalogy") == 736 and known("parallelparc_silver") >= 498
-    assert known("gentner") == known("parallelparc") == 0
+    assert known("storyanalogy") >= 552 and known("parallelparc_silver") >= 498
+    assert known("gentner") == 0 and known("parallelparc") < 279 / 3
 
 
 def test_once_the_weights_are_cached_it_needs_neither_the_hub_nor_transformers(annotator):

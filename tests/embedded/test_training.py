@@ -141,7 +141,7 @@ def test_one_command_trains_and_goes_on_where_it_stopped(monkeypatch):
     for name in ("families.jsonl", "left-out-calibration.jsonl", "public-rows.csv"):
         Path(name).touch()
     monkeypatch.setattr(tuning, "_TOKENS_PER_STEP", 1)
-    recipe = shipped.Recipe(1000, {"marked-short": 1})
+    recipe = shipped.Recipe(1000, {"marked-short": 1}, {"marked-short": 1}, 2)
     monkeypatch.setattr(shipped, "RECIPES", {"english": recipe})
 
     def train(scale):
