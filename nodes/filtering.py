@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from a3e.errors import A3EError
 from a3e.jsontext import to_json
-from a3e.schema import FilterOutcome, Item, Label
+from a3e.schema import Annotation, FilterOutcome, Item, Label
 from a3e.settings import Settings
 from a3e.store.runs import Run
 
@@ -37,6 +37,7 @@ class FilterRule:
     min_confidence: float | None = None
     keep_unsure: bool = False
     min_score: float | None = None
+    screens: bool = True
 
     @classmethod
     def of(
@@ -46,6 +47,7 @@ class FilterRule:
         min_confidence: float | None = None,
         keep_unsure: bool = False,
         min_score: float | None = None,
+        screens: bool = True,
     ) -> Self:
         """From the user's options, which must make sense for the annotator in `settings`."""
         lists = [keep] if isinstance(keep, str) else keep
@@ -53,7 +55,7 @@ class FilterRule:
         if not wanted:
             raise A3EError(f"Name a label to keep: {', '.join(Label)}.")
         _check_thresholds(settings, min_confidence, min_score)
-        return cls(wanted, min_confidence, keep_unsure, min_score)
+        return cls(wanted, min_confidence, keep_unsure, min_score, screens)
 
     @staticmethod
     def of_run(run: Run) -> FilterRule:
@@ -62,6 +64,15 @@ class FilterRule:
         kind = FilterRule if "min_score" in given else _FirstRule
         names = ("keep", "min_confidence", "keep_unsure", "min_score")
         return kind.of(Settings(), **{name: given[name] for name in names if name in given})
+
+    def screened(self, pair: Item) -> Item:
+        """A graph's input. A pair that a screen turns away gets its result, and is not judged."""
+        from .screens import screen  # `annotate` need not compile their patterns.
+
+        if reason := self.screens and screen(pair["base"], pair["target"]):
+            result = Annotation(status="screened", reason=reason, annotator="screens")
+            return pair | {"result": result.model_dump()}
+        return pair
 
     def score_of(self, annotation: Item) -> float | None:
         """From 0 to 1, how strongly the pair has a wanted label; None if the annotator cannot say.

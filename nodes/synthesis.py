@@ -5,6 +5,7 @@ import re
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NotRequired, TypedDict
 
 from langchain_core.runnables import Runnable
@@ -14,14 +15,12 @@ from a3e.errors import InvalidReplyError, RowError
 from a3e.models.model import Model, meter
 from a3e.prompts.loader import Prompt
 from a3e.schema import Item, Judgements, Label, clean_story
-from a3e.stimuli.duplicates import contained
 
 from .filtering import FilterRule
+from .screens import COPY, is_lead_in, is_refusal, screen
 
-COPY = 0.8
-"""From this share of common wording, a target is a copy of its base."""
 _LENGTH_FACTOR = 3
-_PREAMBLE = re.compile(r"\A(#.*|\*\*.*\*\*|.{0,120}[:：]\**)\s*\n|\A(Target|Story):")
+_HEADING = re.compile(r"\A(#.*|\*\*.*\*\*|(?i:title)[:：].*|.*[:：]\**)\s*\n|\A(Target|Story):")
 
 
 class TargetInput(TypedDict):
@@ -63,15 +62,18 @@ async def write_target(state: TargetState, runtime: Runtime[SynthesisContext]) -
     # A sample of its own keeps a round from replaying the stored reply of an earlier one.
     sample = zlib.crc32(f"{state['take']} {len(attempts)}".encode())
     request = model.request(question, max_tokens=200 + len(base.encode()) // 2, sample=sample)
+    read = partial(read_story, screens=runtime.context.rule.screens)
     try:
-        return {"target": await model.ask_text(request, read_story), "objection": None}
+        return {"target": await model.ask_text(request, read), "objection": None}
     except RowError as error:
         return {"target": None, "objection": _failure(f"write target: {error}")}
 
 
-async def screen_target(state: TargetState) -> Item:
+async def screen_target(state: TargetState, runtime: Runtime[SynthesisContext]) -> Item:
     """Turn back a target that is not worth the annotator's calls."""
-    objection = state.get("objection") or _objection(state["base"], state.get("target") or "")
+    objection = state.get("objection")
+    if not objection and runtime.context.rule.screens:
+        objection = _objection(state["base"], state.get("target") or "")
     return {"objection": objection, "annotation": None}
 
 
@@ -100,9 +102,13 @@ def failed_target(cause: str) -> Item:
     return _result([_attempt([], None) | _failure(cause)], None)
 
 
-def read_story(answer: str) -> str:
+def read_story(answer: str, screens: bool = True) -> str:
     """The story without the heading, lead-in or quotes that models put around one."""
-    story = _PREAMBLE.sub("", answer).strip()
+    if screens and is_refusal(answer):
+        raise InvalidReplyError("it is a refusal, not a story")
+    story = answer.strip()
+    while (heading := _HEADING.match(story)) and is_lead_in(heading[0]):
+        story = story[heading.end() :].strip()
     if story.startswith('"'):
         with suppress(ValueError):
             story = json.loads(story, strict=False)
@@ -113,9 +119,9 @@ def read_story(answer: str) -> str:
 
 
 def _objection(base: str, target: str) -> Item | None:
-    if contained(base, target) >= COPY:
-        return {"outcome": "copy", "reason": "it repeats the wording of the base"}
-    # A refusal or a ramble shares nothing with the base, and would pass for an Anomaly.
+    if reason := screen(base, target):
+        return {"outcome": "copy" if reason == COPY else "rejected", "reason": reason}
+    # The prompt asks for the base's length, and a scrap or a ramble would pass for an Anomaly.
     ratio = len(target.encode()) / len(base.encode())
     if not 1 / _LENGTH_FACTOR <= ratio <= _LENGTH_FACTOR:
         how = "longer" if ratio > 1 else "shorter"

@@ -223,16 +223,13 @@ class Run:
             ((result.ok, result.id, self.id, row.position) for row, result in finished),
         )
 
-    def set_aside(self, *, after: int) -> int:
-        """Leave the later rows out of a run that has stopped early. Returns how many were done."""
-        later = (self.id, after)
+    def set_aside(self, *, first: int, step: int) -> int:
+        """Leave out every `step`th row from `first`, as not needed. Returns how many were done."""
+        where = "WHERE run = ?1 AND position >= ?2 AND (position - ?2) % ?3 = 0"
+        which = (self.id, first, step)
         with self.database.transaction():
-            ((done,),) = self.database.query(
-                "SELECT count(result) FROM rows WHERE run = ? AND position > ?", later
-            )
-            self.database.execute(
-                "UPDATE rows SET ok = 2, result = NULL WHERE run = ? AND position > ?", later
-            )
+            ((done,),) = self.database.query(f"SELECT count(result) FROM rows {where}", which)
+            self.database.execute(f"UPDATE rows SET ok = 2, result = NULL {where}", which)
         return int(done)
 
     def results(

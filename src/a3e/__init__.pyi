@@ -7,10 +7,13 @@ from .annotation import filter as filter
 from .annotator import Annotator as Annotator
 from .annotator import Decision as Decision
 from .annotator import FilterOptions as FilterOptions
+from .dataset import DatasetSummary as DatasetSummary
+from .dataset import make_dataset as make_dataset
 from .errors import A3EError as A3EError
 from .errors import PausedError as PausedError
 from .evals.annotation.people import Agreement as Agreement
 from .evals.annotation.scores import Scores as Scores
+from .evals.synthesis_report import SynthesisReport as SynthesisReport
 from .evaluation import Evaluation as Evaluation
 from .evaluation import agreement as agreement
 from .evaluation import evaluate as evaluate

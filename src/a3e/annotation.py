@@ -64,14 +64,18 @@ class FilterSummary(RunSummary):
     """A `RunSummary`, with the count of each outcome and the files that were written."""
 
     outcomes: dict[FilterOutcome, int]
+    screened: int
+    """How many of the rejected rows the screens turned away unjudged."""
     output: Path | None
     rejected: Path | None
 
     def lines(self) -> Iterator[str]:
         counts = ", ".join(f"{count:,} {outcome}" for outcome, count in self.outcomes.items())
         yield f"{sum(self.outcomes.values()):,} rows: {counts}"
+        if self.screened:
+            yield f"{self.screened:,} of the rejected were screened out unjudged; see --no-screens."
         if self.outcomes["undecided"]:
-            yield "A language model can settle the undecided (--cascade); see also --keep-unsure."
+            yield "To settle the undecided, see --cascade, --min-score and --keep-unsure."
         yield from super().lines()
 
 
@@ -136,8 +140,10 @@ def filter(
     *,
     keep: str | Iterable[str],
     rejected: Output = None,
+    min_score: float | None = None,
     min_confidence: float | None = None,
     keep_unsure: bool = False,
+    screens: bool = True,
     model: str | BaseChatModel | None = None,
     **options: Unpack[PairOptions],
 ) -> FilterSummary:
@@ -150,14 +156,19 @@ def filter(
         output: The file of kept rows, `-` for stdout, or True for `<stem>.kept.jsonl`.
         keep: The wanted label, or several.
         rejected: The file of all other rows, with their outcomes; True for the default name.
-        min_confidence: Keep only labels at least this probable.
-        keep_unsure: Also keep wanted labels that need review.
+        min_score: Keep exactly the pairs that score at least this for the wanted labels.
+            `evaluate` finds the threshold for a precision.
+        min_confidence: Keep the pairs whose wanted labels are together at least this probable.
+        keep_unsure: Without a threshold, also keep wanted labels that need review.
+        screens: Reject, unjudged, a target that is a refusal, has chat around it, explains its
+            own analogy, is cut off, or copies the base.
         model: As for `Annotator`.
         **options: See `a3e.LayoutOptions` and `a3e.Options`.
     """
     call, layout = Call.of("filter", locals()), PairLayout.take(options)
     settings = Settings.of(model, **options)
-    rule, path = FilterRule.of(settings, keep, min_confidence, keep_unsure), path_of(data)
+    rule = FilterRule.of(settings, keep, min_confidence, keep_unsure, min_score, screens)
+    path, pairs = path_of(data), pair_source(data, layout)
     if rejected is True and path and is_stream(path):
         rejected = None
     files = [
@@ -165,7 +176,7 @@ def filter(
         _File.of(rejected, path, "rejected", partial(rule.lines, kept=False)),
     ]
     with Runner(settings, call) as runner:
-        source = runner.open(pair_source(data, layout))
+        source = runner.open(replace(pairs, prepare=lambda row: rule.screened(pairs.prepare(row))))
         runner.outputs.check_rows(*(file.path for file in files))
         task = annotation_task(runner.models, settings, rule.wanted)
         run, written = _run_and_write(runner, task, source, files)
@@ -174,7 +185,11 @@ def filter(
         counts = Counter(rule.decide(result.fields)[0] for _, result in run.results())
         outcomes = {outcome: counts[outcome] for outcome in get_args(FilterOutcome)}
         return FilterSummary(
-            **vars(run.summary()), outcomes=outcomes, output=written[0], rejected=written[1]
+            **vars(run.summary()),
+            outcomes=outcomes,
+            screened=run.count_by("status")["screened",],
+            output=written[0],
+            rejected=written[1],
         )
 
 

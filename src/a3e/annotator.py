@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 from .errors import A3EError, RowError
 from .nodes.filtering import FilterRule
-from .schema import Annotation, FilterOutcome, Item, Label
+from .schema import Annotation, FilterOutcome, Item, Label, Pair
 from .settings import Options, Settings, as_tuple
 from .stimuli.pairs import PairLayout, story_of
 from .stimuli.reading import rows_of
@@ -39,12 +39,17 @@ class FilterOptions(TypedDict, total=False):
     """How strict a filter is.
 
     Keys:
-        min_confidence: Keep only labels at least this probable.
-        keep_unsure: Also keep wanted labels that need review.
+        min_score: Keep exactly the pairs that score at least this for the wanted labels.
+        min_confidence: Keep the pairs whose wanted labels are together at least this probable.
+        keep_unsure: Without a threshold, also keep wanted labels that need review.
+        screens: Reject, unjudged, a target that is a refusal, has chat around it, explains its
+            own analogy, is cut off, or copies the base. The default is True.
     """
 
+    min_score: float | None
     min_confidence: float | None
     keep_unsure: bool
+    screens: bool
 
 
 @dataclass(frozen=True)
@@ -251,35 +256,38 @@ class Annotator:
 
     def _results(self, rows: Any, rule: FilterRule | None = None) -> Iterator[tuple[Any, Item]]:
         runner, task = self._open(rule.wanted if rule else frozenset())
-        for row, result in runner.thread.iterate(runner.stream(task, self._with_items(rows))):
+        for row, result in runner.thread.iterate(runner.stream(task, self._with_items(rows, rule))):
             yield row, result.fields
 
     async def _aresults(
         self, rows: Any, rule: FilterRule | None = None
     ) -> AsyncGenerator[tuple[Any, Item]]:
         runner, task = await asyncio.to_thread(self._open, rule.wanted if rule else frozenset())
-        async with aclosing(runner.stream(task, self._with_items(rows))) as batches:
+        async with aclosing(runner.stream(task, self._with_items(rows, rule))) as batches:
             async for batch in batches:
                 for row, result in batch:
                     yield row, result.fields
 
     def _with_items(
-        self, rows: Any
+        self, rows: Any, rule: FilterRule | None
     ) -> Iterable[tuple[Any, Item]] | AsyncIterable[tuple[Any, Item]]:
         """Rows are read ahead, so those of a generator are copied: it may reuse one dict."""
         if isinstance(rows, AsyncIterable) and not isinstance(rows, Iterable):
-            return ((copy.copy(row), self._item(row)) async for row in rows)
+            return ((copy.copy(row), self._item(row, rule)) async for row in rows)
         if isinstance(rows := rows_of(rows), Sequence):
-            return ((row, self._item(row)) for row in rows)
-        return ((copy.copy(row), self._item(row)) for row in rows)
+            return ((row, self._item(row, rule)) for row in rows)
+        return ((copy.copy(row), self._item(row, rule)) for row in rows)
 
-    def _item(self, row: object) -> Item:
+    def _item(self, row: object, rule: FilterRule | None) -> Item:
         try:
             if isinstance(row, Mapping):
-                return self.layout.pair_in(row)._asdict()
-            if isinstance(row, tuple | list) and len(row) == 2:
-                return {"base": story_of(row[0], "base"), "target": story_of(row[1], "target")}
-            raise RowError(f"a row is a mapping or a (base, target) pair, not {type(row).__name__}")
+                pair = self.layout.pair_in(row)
+            elif isinstance(row, tuple | list) and len(row) == 2:
+                pair = Pair(story_of(row[0], "base"), story_of(row[1], "target"))
+            else:
+                kind = type(row).__name__
+                raise RowError(f"a row is a mapping or a (base, target) pair, not {kind}")
+            return rule.screened(pair._asdict()) if rule else pair._asdict()
         except RowError as error:
             return {"error": str(error)}
 

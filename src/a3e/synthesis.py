@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import json
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
+from importlib.metadata import version
 from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from .annotation import Output
 from .errors import A3EError, RowError
-from .evals.card import synthesis_card
+from .evals.card import Card, check_license
+from .evals.synthesis_report import SynthesisReport
 from .graphs.synthesis import synthesis_graph
 from .jsontext import digest
+from .models.chat import without_addresses
 from .nodes.filtering import FilterRule
 from .nodes.synthesis import SynthesisContext, failed_target
 from .prompts.loader import Prompts
@@ -24,10 +27,12 @@ from .runner.budget import Budget, Limits
 from .runner.runner import Runner
 from .runner.sources import Source
 from .runner.tasks import Task, annotation_task
-from .schema import Item, Label, clean_story
+from .schema import Item, Label
 from .settings import STANDARD_STREAM, Options, PathLike, Settings
-from .stimuli.reading import Data, is_stream, path_of, read_records
+from .stimuli.pairs import story_of
+from .stimuli.reading import Data, is_stream, path_of, read_records, unzipped
 from .stimuli.records import Columns, Record
+from .store.database import Database
 from .store.jobs import Call
 from .store.runs import Run, RunSummary
 
@@ -37,39 +42,38 @@ if TYPE_CHECKING:
 log = logging.getLogger("a3e")
 
 GENERATOR_TEMPERATURE = 0.8
-OUTCOMES = ("accepted", "rejected", "undecided", "copy", "duplicate", "failed")
 _USUAL_NAMES = ("base", "story", "text", "source", "story_a", "s1", "source_paragraph")
-_ROWS_FOR_EACH_WANTED = 4
+_MOST_ROUNDS = 20
+_ROWS_FOR_EACH_WANTED = 10
+"""Bounds what is spent on a label that the generator cannot write."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Synthesis(RunSummary):
-    """A `RunSummary`, with the rows, and the yield by label and by round in `report`."""
+class Synthesis(SynthesisReport, RunSummary):
+    """What `synthesize` made. `str()` gives the lines that the command prints.
 
-    accepted: list[Item]
-    rejected: list[Item]
-    report: Item
+    It has the fields of `RunSummary` and `SynthesisReport`, and the rows.
+
+    Attributes:
+        output: The file of accepted pairs, if one was written.
+    """
+
+    output: Path | None
+    _rows: Callable[[bool], Iterable[str]] = field(repr=False, compare=False)
+
+    @cached_property
+    def accepted(self) -> list[Item]:
+        """The accepted pairs. If there are an output and a database, they are read at first use."""
+        return list(map(json.loads, self._rows(True)))
+
+    @cached_property
+    def rejected(self) -> list[Item]:
+        """All other rows, each with its `outcome` and `outcome_reason`."""
+        return list(map(json.loads, self._rows(False)))
 
     def lines(self) -> Iterator[str]:
-        report = self.report
-        outcomes = report["outcomes"]
-        counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
-        yield f"{sum(outcomes.values()):,} rows: {counts}"
-        for label, counted in report["labels"].items():
-            yield f"  {label:<18}{counted['accepted']:>8,} of {sum(counted.values()):,}"
-        for each in report["rounds"]:
-            accepted, attempts = each["accepted"], each["attempts"]
-            yield f"Round {each['round']}: {accepted:,} of {attempts:,} ({accepted / attempts:.0%})"
-        if report["tokens_per_accepted"]:
-            yield f"{report['tokens_per_accepted']:,} tokens per accepted pair."
-        if report["stopped_by"]:
-            yield f"Stopped at the {report['stopped_by']}."
-        elif report["count"]:
-            advice = "Raise --per-label or --rounds."
-            yield f"The bases ran out before --count {report['count']}. {advice}"
-        if outcomes["undecided"]:
-            yield "The annotator was unsure of the undecided; see --keep-unsure."
-        yield from super().lines()
+        yield from SynthesisReport.lines(self)
+        yield from RunSummary.lines(self)
 
 
 def synthesize(
@@ -85,39 +89,78 @@ def synthesize(
     rounds: int = 3,
     min_confidence: float | None = None,
     keep_unsure: bool = False,
+    screens: bool = True,
+    license: str | None = None,
     base_column: str | None = None,
+    encoding: str | None = None,
     model: str | BaseChatModel | None = None,
     annotator_model: str | None = None,
     annotator_base_url: str | Iterable[str] | None = None,
     **options: Unpack[Options],
 ) -> Synthesis:
-    """Write a target for each base story in `data` and each label; judge and repair it."""
+    """Write a target for each base story in `data` and each label; judge it blind, and repair it.
+
+    Args:
+        data: A file, `-` for stdin, an iterable of stories or mappings, a DataFrame or a Dataset.
+        output: The file of accepted pairs, `-` for stdout, or True for `<stem>.synthesized.jsonl`.
+            Without it nothing is written.
+        rejected: The file of all other rows. The default is beside `output`.
+        card: The data set card. The default is beside `output`.
+        labels: The wanted labels. The default is all six.
+        count: Stop at this many accepted pairs, shared evenly among the labels.
+        token_budget: Stop once both models together have spent this many tokens.
+        per_label: The most targets for each base and label: 1, or enough to reach `count`.
+        rounds: Attempts at each target, the first included.
+        min_confidence: Accept only labels at least this probable.
+        keep_unsure: Also accept wanted labels that need review.
+        screens: Send back, unjudged, what `filter` would screen out, and a target of odd length.
+        license: The licence's id for the card, such as `cc-by-4.0`.
+        base_column: The column of the base story, if it has none of the usual names.
+        encoding: The encoding of a text file. Without it JSON is UTF-8 and a table's is guessed.
+        model: The generator, as for `Annotator`. It also judges, unless another is named.
+        annotator_model: The model that judges, or `embedded`.
+        annotator_base_url: That model's own server.
+        **options: See `a3e.Options`. `temperature` is the generator's, 0.8 by default.
+    """
     call, settings = Call.of("synthesize", locals()), Settings.of(model, **options)
     judging = _annotator_settings(settings, annotator_model, annotator_base_url)
-    rule = FilterRule.of(judging, labels or Label, min_confidence, keep_unsure)
+    rule = FilterRule.of(judging, labels or Label, min_confidence, keep_unsure, screens=screens)
     plan = _Plan([label for label in Label if label in rule.wanted], base_column, per_label, count)
+    _check_numbers(count=count, token_budget=token_budget, per_label=per_label, rounds=rounds)
+    check_license(license)
+    limits = Limits(len(plan.labels), rounds, count, token_budget)
     with Runner(settings, call) as runner:
-        records = () if data is None else read_records(data, plan.columns)
+        records = () if data is None else read_records(data, plan.columns, encoding)
         source = runner.open(Source.of(data, records, _target_in))
         files = _check_files(runner, path_of(data), output, rejected, card)
         task = _task(runner, judging, rule, rounds)
-        budget = Budget(runner.cache_for(task), Limits(rounds, count, token_budget))
-        run = runner.run(
-            task,
-            source if source.is_stored else plan.source(source, task),
-            schedule=budget.schedule,
-            on_rows=lambda run, _, through: budget.record(run, through),
-        )
-        if surplus := run.set_aside(after=budget.position):
-            log.info(
-                "%s finished rows lie past the limit; a higher one reuses them.", f"{surplus:,}"
-            )
-        limits = {"count": count, "token_budget": token_budget, "stopped_by": budget.limit_reached}
-        report = _report(run) | limits | {"recipe": task.fingerprint}
-        run.update(record=run.record | {"synthesis": report})
-        _write(runner, run, files, (output is not True, bool(rejected), bool(card)))
-        kept, others = ([json.loads(line) for line in _lines(run, each)] for each in (True, False))
-        return Synthesis(**vars(run.summary()), accepted=kept, rejected=others, report=report)
+        run, report = _run(runner, task, plan.source(source, task), limits)
+        named = (output is not True, bool(rejected), bool(card))
+        written = _write(runner, run, files, named, partial(report.card, run, license))
+        rows: Callable[[bool], Iterable[str]]
+        if written and run.database.path:
+            rows = partial(_stored_lines, run.database.path, run.id)
+        else:
+            rows = {kind: list(_lines(run, kind)) for kind in (True, False)}.__getitem__
+        return Synthesis(**vars(run.summary()), **vars(report), output=written, _rows=rows)
+
+
+def _check_numbers(**numbers: int | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and number < 1:
+            raise A3EError(f"--{name.replace('_', '-')} must be above 0, not {number}.")
+    if (numbers["rounds"] or 0) > _MOST_ROUNDS:
+        raise A3EError(f"--rounds may be at most {_MOST_ROUNDS}, not {numbers['rounds']}.")
+
+
+def _run(runner: Runner, task: Task, source: Source, limits: Limits) -> tuple[Run, SynthesisReport]:
+    budget = Budget(runner.cache_for(task), limits)
+    run = runner.run(task, source, schedule=budget.schedule, on_rows=budget.note_batch)
+    if surplus := budget.set_aside_unneeded():
+        log.info("%s finished rows lie past the limit; a higher one reuses them.", f"{surplus:,}")
+    report = SynthesisReport.of(run, limits.count, limits.tokens, budget.limit_reached)
+    run.update(record=run.record | {"synthesis": asdict(report) | {"recipe": _recipe_hash(task)}})
+    return run, report
 
 
 def _annotator_settings(
@@ -157,11 +200,17 @@ def _task(runner: Runner, judging: Settings, rule: FilterRule, rounds: int) -> T
             "rounds": rounds,
             "min_confidence": rule.min_confidence,
             "keep_unsure": rule.keep_unsure,
+            "screens": rule.screens,
         },
         identities=(generator.chat.identity, *annotator.identities),
         failure=failed_target,
         parallel=settings.concurrency,
     )
+
+
+def _recipe_hash(task: Task) -> str:
+    """For the output and the card, which must not change with a server's address."""
+    return digest(version("a3e"), task.name, without_addresses(task.recipe))
 
 
 def _check_files(
@@ -172,8 +221,10 @@ def _check_files(
     card: PathLike | None,
 ) -> tuple[Path | None, Path | None, Path | None]:
     if output is True:
-        is_file = source and not is_stream(source)
-        output = source.with_name(f"{source.stem}.synthesized.jsonl") if source and is_file else "-"
+        if source is None:
+            raise A3EError("Rows that come from no file give the output no name. Name a file.")
+        name = f"{unzipped(source).stem}.synthesized.jsonl"
+        output = STANDARD_STREAM if is_stream(source) else source.with_name(name)
     accepted = Path(output) if output else None
     beside = None if accepted == STANDARD_STREAM else accepted
     others = Path(rejected) if rejected else beside and beside.with_suffix(".rejected.jsonl")
@@ -186,7 +237,14 @@ def _check_files(
     return accepted, others, card_path
 
 
-def _write(runner: Runner, run: Run, files: Sequence[Path | None], named: Sequence[bool]) -> None:
+def _write(
+    runner: Runner,
+    run: Run,
+    files: Sequence[Path | None],
+    named: Sequence[bool],
+    card_of: Callable[[Path | None], Card],
+) -> Path | None:
+    """Where the accepted pairs get another name, the files beside them follow."""
     accepted, rejected, card = files
     if accepted:
         accepted = runner.outputs.write_rows(accepted, partial(_lines, run, True), named=named[0])
@@ -194,17 +252,25 @@ def _write(runner: Runner, run: Run, files: Sequence[Path | None], named: Sequen
     if rejected:
         path = beside.with_suffix(".rejected.jsonl") if beside and not named[1] else rejected
         runner.outputs.write_rows(path, partial(_lines, run, False), named=named[1])
-    elif export := run.command_line("export"):
+    elif accepted and (export := run.command_line("export")):
         log.info("No --rejected file was named. For all of the rows: %s", export)
     if card:
         path = beside.with_suffix(".card.md") if beside and not named[2] else card
-        runner.outputs.write_text(path, synthesis_card(run, beside), named=named[2])
+        runner.outputs.write_text(path, str(card_of(beside)), named=named[2])
+    if beside:
+        run.update(output=str(beside.resolve()))
+    return accepted
 
 
 def _lines(run: Run, accepted: bool) -> Iterator[str]:
     for row, result in run.results():
         if (result.fields["outcome"] == "accepted") == accepted:
             yield run.join(row.body, result.body)
+
+
+def _stored_lines(db: Path, run: int, accepted: bool) -> Iterator[str]:
+    with Database(db, create=False) as database:
+        yield from _lines(Run.find(database, run), accepted)
 
 
 @dataclass(frozen=True)
@@ -221,12 +287,14 @@ class _Plan:
 
     def source(self, bases: Source, task: Task) -> Source:
         """Every base comes up before any comes again, and all labels of one base together."""
+        if bases.is_stored:
+            return bases
         records = list(bases.records)
         passes = self.per_label or self._passes_for_count(len(records))
         origin = {
             "file": Path(bases.name).name,
             "generator": task.recipe["generator"]["name"],
-            "recipe": task.fingerprint,
+            "recipe": _recipe_hash(task),
         }
         rows = self._rows(records, passes, origin)
         own_digest = digest(digest([record.text for record in records]), self.labels, passes)
@@ -253,7 +321,7 @@ class _Plan:
             if record.error:
                 raise RowError(record.error)
             (column,) = self.columns.require(record.fields)
-            base = clean_story(record.fields[column], "base")
+            base = story_of(record.fields[column], "base")
         except RowError as error:
             return None, record.fields, str(error)
         return base, {name: value for name, value in record.fields.items() if name != column}, None
@@ -261,38 +329,3 @@ class _Plan:
 
 def _target_in(row: Item) -> Item:
     return {"base": row["base"], "wanted": row["wanted"], "take": row["origin"]["take"]}
-
-
-def _report(run: Run) -> Item:
-    labels: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    rounds: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    usage: Counter[str] = Counter()
-    for row, stored in run.results():
-        result = stored.fields
-        labels[row.fields["wanted"]][result["outcome"]] += 1
-        usage.update(json.loads(stored.usage))
-        for attempt in result["attempts"]:
-            rounds[attempt["round"]].update(attempts=1, tokens=attempt["tokens"], accepted=0)
-        rounds[result["rounds"]]["accepted"] += result["outcome"] == "accepted"
-    outcomes = sum(labels.values(), Counter[str]())
-    return {
-        "outcomes": _in_order(outcomes),
-        "labels": {label: _in_order(counts) for label, counts in labels.items()},
-        "rounds": [{"round": number, **rounds[number]} for number in sorted(rounds)],
-        **_costs(usage, outcomes["accepted"]),
-    }
-
-
-def _in_order(counts: Counter[str]) -> dict[str, int]:
-    return {outcome: counts[outcome] for outcome in OUTCOMES}
-
-
-def _costs(usage: Counter[str], accepted: int) -> Item:
-    """Tokens are null unless every call reported its own."""
-    is_known = not usage["unmetered_calls"]
-    tokens = usage["prompt_tokens"] + usage["completion_tokens"]
-    return {
-        "calls": usage["calls"],
-        "tokens": tokens if is_known else None,
-        "tokens_per_accepted": round(tokens / accepted) if is_known and accepted else None,
-    }

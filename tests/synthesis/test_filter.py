@@ -4,6 +4,8 @@ from pathlib import Path
 
 from support import a3e, marked_pair, marked_pairs, read_jsonl, start_a3e, write_jsonl
 
+import a3e as library
+
 
 def test_every_row_ends_in_exactly_one_file(server):
     rows = [*marked_pairs(12), {"id": "bad", "base": "A fox."}]
@@ -35,3 +37,34 @@ def test_in_a_pipe_a_kept_row_comes_out_before_the_next_goes_in(server):
         assert process.communicate()[0] == ""
     assert process.returncode == 0
     assert [row["id"] for row in read_jsonl("rest.jsonl")] == ["000", "006"]
+
+
+def test_a_threshold_keeps_by_the_score_and_an_export_gives_the_same_files(server):
+    write_jsonl("pairs.jsonl", [*marked_pairs(6), marked_pair(1) | {"target": "A cat saw a"}])
+    keep = ("--keep", "True Analogy,Literally Similar", "--min-score", 0.25)
+    done = a3e("filter", "pairs.jsonl", "--base-url", server.url, *keep)
+    assert "1 of the rejected were screened out" in done.stderr
+    assert [row["annotation"]["score"] for row in read_jsonl("pairs.kept.jsonl")] == [
+        0.9,
+        0.9,
+        0.3,
+        0.3,
+    ]
+    library.export(None, "kept.jsonl", rejected="rejected.jsonl")
+    for name in ("kept.jsonl", "rejected.jsonl"):
+        assert Path(name).read_bytes() == Path(f"pairs.{name}").read_bytes()
+
+
+def test_junk_costs_no_call_unless_the_screens_are_off(server):
+    rows = [marked_pair(1) | {"target": "Sure! Here is a story: A cat [True Analogy] sprang."}]
+    made = library.filter(
+        rows, "kept.jsonl", keep="True Analogy", rejected="rest.csv", base_url=server.url
+    )
+    assert (made.screened, made.outcomes["rejected"], made.failed) == (1, 1, 0)
+    assert "chat around the story" in Path("rest.csv").read_text()
+    with library.Annotator(base_url=server.url) as annotator:
+        (decision,) = annotator.decide(rows, "True Analogy")
+        assert (decision.outcome, decision.annotation.status) == ("rejected", "screened")
+        assert server.requests == []
+        assert list(annotator.filter(rows, "True Analogy", screens=False)) == rows
+        assert next(annotator.annotate_many(rows)).label == "True Analogy"

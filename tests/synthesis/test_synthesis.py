@@ -10,8 +10,10 @@ import pytest
 import yaml
 from support import ROOT, a3e, read_jsonl, write_jsonl
 
+import a3e as library
 from a3e import Label
 from a3e.evals import ScriptedGenerator, ScriptedServer, scripted_a3e, wanted_in
+from a3e.nodes.synthesis import read_story
 
 BASES = read_jsonl(ROOT / "examples/bases.jsonl")
 TRUE = ("--label", "true analogy")
@@ -84,7 +86,7 @@ def test_copies_refusals_and_misses_go_back_with_what_failed(server):
             return f"Here is the story:\n\n[True Analogy] {OTHER}"
         if "far shorter" in prompt:
             return f"[False Analogy] {OTHER} Snow fell."
-        return "I cannot." if "repeats the wording" in prompt else BASES[0]["base"].upper()
+        return "Night fell." if "a copy of the base" in prompt else BASES[0]["base"].upper()
 
     def script(body):
         reply = writing(story)(body)
@@ -213,7 +215,7 @@ def test_text_stays_text_in_prompts_cells_and_the_card(server):
     assert json.loads(row["origin"])["fields"] == {"label": "007", "target": "kept"}
     assert pq.read_table("rest.parquet").num_rows == 0
     _, header, card = Path("a: [b].card.md").read_text().split("---\n", 2)
-    assert yaml.safe_load(header)["configs"][0]["data_files"] == "a: [[]b].csv"
+    assert yaml.safe_load(header)["configs"][0]["data_files"][0]["path"] == "a: [[]b].csv"
     assert f"`` {name} ``" in card
 
 
@@ -237,3 +239,55 @@ def test_it_works_in_a_pipe_and_a_repeated_base_gets_a_new_target(server):
 def test_a_wrong_option_is_refused_before_any_call(server, options, cause):
     assert cause in synthesize(server, *options, status=2).stderr
     assert server.requests == []
+
+
+def one_row(server, story, **options):
+    server.script = writing(story)
+    bases = [BASES[0]["base"]]
+    made = library.synthesize(bases, labels="Anomaly", base_url=server.url, **options)
+    (row,) = made.accepted + made.rejected
+    return row
+
+
+def test_a_refusal_is_asked_again_and_then_fails_unjudged(server):
+    refusal = "[Anomaly] I am sorry, but I cannot write a story that goes with this one today."
+    row = one_row(server, lambda _: refusal)
+    assert (row["outcome"], row["label"], len(server.requests)) == ("failed", None, 3)
+    assert "refusal" in row["error"]
+    assert one_row(server, lambda _: refusal, screens=False)["outcome"] == "accepted"
+
+
+def test_chat_goes_back_unjudged_with_the_reason(server):
+    row = one_row(
+        server, lambda prompt: f"[Anomaly] {OTHER}" + " Hope this helps!" * ("chat" not in prompt)
+    )
+    assert [(each["outcome"], each["tokens"]) for each in row["attempts"]] == [
+        ("rejected", 110),
+        ("accepted", 440),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("opening", "is_kept"),
+    [
+        ("The old woman turned and said:", True),
+        ("国王说：", True),
+        ("Sure! Here is a new story:\n\n**The Border**", False),
+        ("# The Border", False),
+        ("Title: The Border", False),
+    ],
+)
+def test_only_a_heading_or_a_lead_in_is_cut_from_a_story(opening, is_kept):
+    assert read_story(f"{opening}\n{OTHER}") == f"{opening} " * is_kept + OTHER
+
+
+def test_the_card_has_the_licence_and_no_path_or_server(server):
+    server.script, server.models = ScriptedGenerator(), [{"id": "/home/ann/secret/llama"}]
+    made = library.synthesize(
+        Path("bases.jsonl").resolve(), "out.jsonl", count=2, license="MIT", base_url=server.url
+    )
+    card = Path("out.card.md").read_text()
+    assert yaml.safe_load(card.split("---\n")[1])["license"] == "mit"
+    assert "model-written, by `llama`" in card and "model-labelled, by `a3e:llama`" in card
+    for private in ("secret", "127.0.0.1", str(Path.cwd()), made.accepted[0]["target"], "Mara"):
+        assert private not in card

@@ -3,15 +3,17 @@
 import asyncio
 import json
 import random
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
 import pytest
+from stock_stories import stock_stories
 from support import ROOT, a3e, read_jsonl, start_a3e, wait_until, write_jsonl
 
+import a3e as library
 from a3e import Label
 from a3e.evals import ScriptedGenerator, completion, wanted_in
-from a3e.nodes.synthesis import COPY
 from a3e.stimuli import duplicates
 
 BASES = ROOT / "examples/bases.jsonl"
@@ -20,8 +22,12 @@ STOCK = "[Anomaly] A clerk lost his hat on a windy quay, bought another, and wen
 
 
 def writer(body):
-    """Every Anomaly is the same story, so that the order of booking decides which one stays."""
-    return STOCK if wanted_in(body) == Label.ANOMALY else ScriptedGenerator(0.5)(body)
+    """One base's Anomaly is always the same story, so that the order decides which one stays."""
+    return (
+        STOCK
+        if wanted_in(body) == Label.ANOMALY and "Mara" in str(body)
+        else ScriptedGenerator(0.5)(body)
+    )
 
 
 async def unsteady_writer(body):
@@ -66,7 +72,7 @@ def test_a_count_is_met_exactly_with_no_call_to_spare_and_can_be_raised(server):
     assert len(first) == 7
     a3e(*command(server, "--count", 30))
     rows = read_jsonl("out.jsonl")
-    assert (len(rows), rows[:7]) == (30, first)
+    assert len(rows) == 30 and all(row in rows for row in first)
     assert sum(row["tokens"] for row in exported()) == 110 * len(server.requests)
     assert json.loads(a3e("runs", "--json").stdout)[-1]["pending"] == 0
 
@@ -132,4 +138,73 @@ def test_a_new_name_is_a_near_duplicate_but_a_retelling_is_not(story, renamed, o
     seen = duplicates.NearDuplicates()
     found = [seen.find_or_add(str(at), each) for at, each in enumerate((story, renamed, other))]
     assert found == [None, "0", None]
-    assert duplicates.contained(story, renamed) >= COPY > duplicates.contained(story, other)
+    assert duplicates.contained(story, renamed) >= 0.8 > duplicates.contained(story, other)
+
+
+def uneven_writer(body):
+    return ScriptedGenerator(0.3 if wanted_in(body) == Label.FALSE_ANALOGY else 0.9)(body)
+
+
+def test_a_count_is_shared_evenly_by_writing_more_of_the_hard_labels(server):
+    server.script = uneven_writer
+    made = library.synthesize(BASES, count=32, rounds=1, base_url=server.url)
+    assert [sum(row["label"] == label for row in made.accepted) for label in Label] == [6, 6] + [
+        5
+    ] * 4
+    assert sum(made.labels[Label.FALSE_ANALOGY].values()) > 8
+    assert made.tokens == 110 * len(server.requests)
+    assert list(Path().iterdir()) == []
+
+
+def test_a_label_that_cannot_be_written_ends_and_is_reported(server):
+    server.script = lambda body: ScriptedGenerator(wanted_in(body) != Label.ANOMALY)(body)
+    labels = ["Anomaly", "True Analogy"]
+    made = library.synthesize(BASES, labels=labels, count=4, rounds=1, base_url=server.url)
+    assert [row["label"] for row in made.accepted] == ["True Analogy"] * 2
+    assert len(made.rejected) == 20
+    assert "ran out before --count 4" in str(made)
+
+
+@pytest.mark.parametrize("limit", [{}, {"count": 9}, {"token_budget": 3000}])
+def test_batch_files_give_what_a_server_gives_and_ask_nothing_more(server, limit):
+    def script(body):
+        return (
+            "" if "Mara" in str(body) and wanted_in(body) == Label.ANOMALY else uneven_writer(body)
+        )
+
+    server.script, options = script, {"model": "scripted", "rounds": 2, **limit}
+    live = library.synthesize(BASES, base_url=server.url, **options)
+    options |= {
+        "db": "a3e.db",
+        "batch_out": "requests.jsonl",
+        "batch_in": write_jsonl("in.jsonl", []),
+    }
+    asked = 0
+    for _ in range(100):
+        with suppress(library.PausedError):
+            made = library.synthesize(BASES, "out.jsonl", **options)
+            break
+        assert not Path("out.jsonl").exists()
+        requests = read_jsonl("requests.jsonl")
+        asked += len(requests)
+        replies = [json.loads(completion(script(each["body"])).text) for each in requests]
+        results = zip(requests, replies, strict=True)
+        write_jsonl("in.jsonl", [each | {"response": {"body": body}} for each, body in results])
+    for ours, theirs in ((made.accepted, live.accepted), (made.rejected, live.rejected)):
+        assert [(row["id"], row["attempts"]) for row in ours] == [
+            (row["id"], row["attempts"]) for row in theirs
+        ]
+    assert made.accepted == read_jsonl("out.jsonl") != []
+    assert asked <= len(server.requests)
+
+
+def test_a_stock_opening_adds_few_comparisons_and_hides_no_duplicate(monkeypatch):
+    compared, are_near = [], duplicates._are_near
+    monkeypatch.setattr(
+        duplicates, "_are_near", lambda *pair: compared.append(1) or are_near(*pair)
+    )
+    seen, stories = duplicates.NearDuplicates(), stock_stories(1500)
+    assert not any(seen.find_or_add(str(at), story) for at, story in enumerate(stories))
+    assert len(compared) < 10 * len(stories)
+    found = [seen.find_or_add("copy", story.replace("young", "rich")) for story in stories[:100]]
+    assert found == list(map(str, range(100)))

@@ -22,7 +22,7 @@ _MODULES = {
     "annotation": ("annotate", "filter"),
     "runs": ("resume", "runs", "show", "export"),
     "evaluation": ("eval", "report", "fit"),
-    "synthesis": ("synthesize",),
+    "synthesis": ("synthesize", "dataset"),
     "spatial": ("spatial",),
     "serve": ("serve",),
     "prompts": ("prompts",),

@@ -59,8 +59,18 @@ def annotate(data: Path, output: Path | None, **options: Any) -> None:
 @click.command()
 @click.argument("data", type=FILE, metavar="FILE")
 @click.option("--keep", multiple=True, required=True, metavar="LABEL", help="May be repeated.")
-@click.option("--min-confidence", type=float, help="Keep only labels at least this probable.")
+@click.option(
+    "--min-score", type=float, help="Keep the pairs that score at least this; see eval --precision."
+)
+@click.option(
+    "--min-confidence", type=float, help="Keep the wanted labels if together this probable."
+)
 @click.option("--keep-unsure", is_flag=True, help="Also keep wanted labels that need review.")
+@click.option(
+    "--screens/--no-screens",
+    default=True,
+    help="Reject refusals, chat, explanations, cut-off targets and copies unjudged.",
+)
 @click.option("-o", "--output", type=FILE, help="The kept rows.  [default: <stem>.kept.jsonl]")
 @click.option("--rejected", type=FILE, help="All other rows.  [default: <stem>.rejected.jsonl]")
 @column_options

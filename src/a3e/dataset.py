@@ -1,0 +1,246 @@
+"""`make_dataset`: labelled pairs as a folder that `datasets.load_dataset` opens."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from itertools import chain, count
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Unpack
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from .errors import A3EError
+from .evals.card import Card, check_license
+from .evals.dataset_rows import LABELS, DatasetRows
+from .settings import STANDARD_STREAM, PathLike
+from .stimuli import splits
+from .stimuli.pairs import LayoutOptions, PairLayout
+from .stimuli.reading import Data, path_of
+from .store.jobs import Call
+from .store.outputs import Outputs, file_digest, open_outputs
+
+log = logging.getLogger("a3e")
+
+_CARD = Path("README.md")
+_REASONS = {
+    splits.DUPLICATE: "duplicate of an earlier pair with the same label",
+    splits.NEAR_DUPLICATE: "near-duplicate of an earlier pair with the same label",
+    splits.BRIDGE: "its two stories belong to different splits",
+    splits.SURPLUS: "surplus, to balance the labels",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetSummary:
+    """What `make_dataset` wrote. `str()` gives the lines that the command prints.
+
+    Attributes:
+        folder: Where the data set is. It has a number if the named folder had to be kept.
+        splits: Each split's count of each label.
+        removed: How many rows were left out, by the reason.
+        unreadable: How many of those could not be read.
+    """
+
+    folder: Path
+    splits: dict[str, dict[str, int]]
+    removed: dict[str, int]
+    unreadable: int
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        labels = sum(map(Counter, self.splits.values()), Counter[str]())
+        sizes = ", ".join(f"{sum(each.values()):,} {name}" for name, each in self.splits.items())
+        yield f"{labels.total():,} pairs in {self.folder}: {sizes}"
+        yield from (f"  {label:<18}{number:>8,}" for label, number in labels.items())
+        yield from (f"Removed {number:,}: {reason}." for reason, number in self.removed.items())
+        if len(set(labels.values())) > 1:
+            yield "The labels are uneven; see --balance and --per-label."
+
+
+def make_dataset(
+    data: Data | Sequence[PathLike],
+    output: PathLike,
+    *,
+    split: Mapping[str, float] | str | None = None,
+    per_label: int | None = None,
+    balance: bool = False,
+    seed: int = 0,
+    license: str | None = None,
+    written_by: str | None = None,
+    db: PathLike | None = None,
+    **options: Unpack[LayoutOptions],
+) -> DatasetSummary:
+    """Write labelled pairs as a Hugging Face data set, with splits and a card.
+
+    Duplicates and near-duplicates within a label are removed, as are rows that failed or were
+    rejected. No story, or near-copy of one, stands in two splits.
+
+    Args:
+        data: What `annotate`, `filter` or `synthesize` made: a file, a list of files, an iterable
+            of mappings, a DataFrame or a Dataset. A row with no annotation needs a gold label.
+        output: The folder. If it holds files that would be lost, the new one gets a number.
+        split: Each split's share, as `{"train": 0.8, "test": 0.2}` or `train=0.8,test=0.2`.
+            Without it all rows are `train`.
+        per_label: Keep at most this many pairs of each label.
+        balance: Keep only as many pairs of each label as the rarest has.
+        seed: Seeds the splits and the choice of rows.
+        license: The licence's id, such as `cc-by-4.0`.
+        written_by: For the card, who wrote the targets of rows that do not say.
+        db: An SQLite file that records what was written, so that a later call may replace it.
+        **options: See `a3e.LayoutOptions`. Gold that is named there is used before an annotation.
+    """
+    layout, shares, sources = PairLayout.take(options), _shares(split), _sources(data)
+    _check(Path(output), per_label, seed, options)
+    check_license(license)
+    paths = [path for path in map(path_of, sources) if path]
+    with ExitStack() as stack:
+        outputs = stack.enter_context(open_outputs(db, Call("dataset", {})))
+        outputs.protect(*paths)
+        # Beside the output, because the usual place for temporary files may be in memory.
+        beside = next(each for each in Path(output, "data").absolute().parents if each.is_dir())
+        texts, spool = (stack.enter_context(TemporaryFile(dir=beside)) for _ in range(2))
+        rows = DatasetRows(layout, texts, spool)
+        for source in sources:
+            rows.read(source)
+        places, most = _choose(rows, shares, per_label, balance, seed)
+        removed = rows.removed + Counter(
+            {why: int((places == at).sum()) for at, why in _REASONS.items()}
+        )
+        labels = {name: _count(rows.labels[places == at]) for at, name in enumerate(shares)}
+        files = {name: Path("data", f"{name}.parquet") for name in shares}
+        draft = Path(stack.enter_context(TemporaryDirectory(prefix=".a3e-", dir=beside)))
+        (draft / "data").mkdir()
+        credits = rows.write(places, [draft / file for file in files.values()])
+        card = Card(
+            files={name: file.as_posix() for name, file in files.items()},
+            splits=labels,
+            sources=list(map(str, paths)),
+            written_by=written_by,
+            removed=removed,
+            license=license,
+            selection={"version": version("a3e"), "seed": seed, "per_label": most}
+            | {"conflicts": rows.count_conflicts(places)},
+            **vars(credits),
+        )
+        (draft / _CARD).write_bytes(str(card).encode(errors="backslashreplace"))
+        folder = _publish(draft, Path(output), outputs)
+    return DatasetSummary(
+        folder=folder, splits=labels, removed=dict(removed), unreadable=rows.unreadable
+    )
+
+
+def _shares(split: Mapping[str, float] | str | None) -> dict[str, float]:
+    given = (
+        [part.partition("=")[::2] for part in split.split(",")] if isinstance(split, str) else None
+    )
+    parts = given or list(dict(split or {"train": 1}).items())  # type: ignore[arg-type]
+    try:
+        shares = {str(name).strip(): float(share) for name, share in parts}
+    except (TypeError, ValueError):
+        raise A3EError(f"--split takes the form train=0.8,test=0.2, not {split!r}.") from None
+    if wrong := [name for name in shares if not re.fullmatch(r"(?!all$)\w+", name, re.A | re.I)]:
+        raise A3EError(
+            f"{wrong[0]!r} cannot name a split. Use letters, digits and _, but not `all`."
+        )
+    if len({name.lower() for name in shares}) < len(parts):
+        raise A3EError("--split names a split twice.")
+    if min(shares.values()) <= 0 or not math.isclose(sum(shares.values()), 1, abs_tol=0.011):
+        raise A3EError(f"The shares of --split must be above 0 and add up to 1, unlike {split!r}.")
+    return shares
+
+
+def _sources(data: Data | Sequence[PathLike]) -> list[Data]:
+    are_files = isinstance(data, list | tuple) and all(
+        isinstance(e, str | os.PathLike) for e in data
+    )
+    return list(data) if are_files and data else [data]  # type: ignore[arg-type]
+
+
+def _check(output: Path, per_label: int | None, seed: int, unknown: Mapping[str, object]) -> None:
+    if unknown:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if output == STANDARD_STREAM or (os.path.lexists(output) and not output.is_dir()):
+        raise A3EError(f"A data set is a folder, which {output} is not.")
+    if per_label is not None and per_label < 1:
+        raise A3EError(f"--per-label must be above 0, not {per_label}.")
+    if not 0 <= seed < 2**32:
+        raise A3EError(f"--seed must be from 0 to {2**32 - 1}, not {seed}.")
+
+
+def _choose(
+    rows: DatasetRows, shares: dict[str, float], most: int | None, balance: bool, seed: int
+) -> tuple[splits.Places, int | None]:
+    """Each row's split, and the limit on each label."""
+    if not len(rows.labels):
+        reasons = "; ".join(f"{number:,} {reason}" for reason, number in rows.removed.items())
+        raise A3EError(f"No row is left ({reasons}). A row needs an annotation or a gold label.")
+    places = splits.assign(rows.numbers, rows.stories, list(shares.values()), seed)
+    if balance:
+        rarest = min(_count(rows.labels[places >= 0]).values(), default=0)
+        most = min(most or rarest, rarest)
+    if most:
+        splits.limit_labels(places, rows.labels, list(shares.values()), most, seed)
+    if empty := [name for at, name in enumerate(shares) if at not in places]:
+        raise A3EError(
+            f"No row is left for the split {empty[0]}: there are too few, or they all share "
+            "stories or near-copies, which may not stand in two splits. Add rows, or split less."
+        )
+    return places, most
+
+
+def _count(labels: splits.Numbers) -> dict[str, int]:
+    return {LABELS[at]: int(number) for at, number in enumerate(np.bincount(labels)) if number}
+
+
+def _publish(draft: Path, named: Path, outputs: Outputs) -> Path:
+    """A folder's files are replaced all together or not at all, lest old and new splits mix."""
+    folder = named
+    if objection := _objection(draft, named, outputs):
+        whole = named if named.name not in ("", "..") else named.resolve()
+        numbered = (whole.with_name(f"{whole.name}-{number}") for number in count(2))
+        folder = next(each for each in numbered if not _objection(draft, each, outputs))
+        log.warning("%s %s, so it is kept. The new folder is %s.", named, objection, folder)
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    old, new = _files_in(folder), _files_in(draft)
+    for file in dict.fromkeys(chain(old, new)):
+        outputs.check(folder / file)
+    for file in reversed(old):
+        (folder / file).unlink()
+    for file in new:
+        outputs.write(folder / file, partial(shutil.move, draft / file), named=True)
+    return folder
+
+
+def _objection(draft: Path, folder: Path, outputs: Outputs) -> str | None:
+    if any(os.path.lexists(each) and not each.is_dir() for each in (folder, folder / "data")):
+        return "holds other files"
+    for file in _files_in(folder):
+        ours, theirs = draft / file, folder / file
+        is_same = ours.exists() and theirs.is_file() and file_digest(ours) == file_digest(theirs)
+        if not (is_same or outputs.wrote(theirs)):
+            return f"holds a {file} that was edited, or that a3e has no record of"
+    return "holds a larger data set" if _size(folder) > _size(draft) else None
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """The splits, then the card that names them."""
+    files = [*sorted(folder.glob("data/*.parquet")), folder / _CARD]
+    return [file.relative_to(folder) for file in files if file.exists()]
+
+
+def _size(folder: Path) -> int:
+    return sum(pq.read_metadata(file).num_rows for file in folder.glob("data/*.parquet"))
