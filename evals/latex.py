@@ -17,7 +17,7 @@ UNICODE_TEST = r"\ifdefined\Umathchar"
 _SIZES = {"footnotesize": 38, "scriptsize": 42}
 """How many ems of each size a line of the standard classes holds. All widths here are in ems."""
 _GAP, _NAME = 0.5, 11
-_LINES_A_PAGE = 40
+_LINES_A_PAGE = {"footnotesize": 40, "scriptsize": 48}
 _LONGEST_WORD, _LONGEST_CELL = 12, 120
 _SPECIAL = {each: f"\\{each}" for each in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -53,7 +53,7 @@ def latex_table(table: Table) -> str:
     for kept in _column_groups(_least_widths(rows), _SIZES[size]):
         titles, *body = ([row[at] for at in kept] for row in rows)
         widths = _widths([titles, *body], _SIZES[size])
-        for page in _pages(body, widths):
+        for page in _pages(body, widths, _LINES_A_PAGE[size]):
             caption = _caption(table.caption, f"tab:{table.name}", is_continued=bool(floats))
             floats.append(_float("table", caption, _tabular([titles, *page], widths, names, size)))
     return "\n".join(floats)
@@ -75,11 +75,9 @@ def _float(kind: str, *parts: str) -> str:
 
 def _caption(text: str, label: str, is_continued: bool = False) -> str:
     text = _escaped(_breakable(text, longest=2000, word=20))
-    return (
-        rf"\caption{{{text} (Continued.)}}"
-        if is_continued
-        else rf"\caption{{{text}}}\label{{{label}}}"
-    )
+    if is_continued:
+        return rf"\addtocounter{{table}}{{-1}}\caption{{{text} (Continued.)}}\smallskip"
+    return rf"\caption{{{text}}}\label{{{label}}}\smallskip"
 
 
 def _tabular(rows: list[list[str]], widths: list[float], names: int, size: str) -> str:
@@ -137,12 +135,12 @@ def _widths(rows: list[list[str]], line: float) -> list[float]:
     return widths
 
 
-def _pages(rows: list[list[str]], widths: Sequence[float]) -> Iterator[list[list[str]]]:
+def _pages(rows: list[list[str]], widths: list[float], most: int) -> Iterator[list[list[str]]]:
     page: list[list[str]] = []
     used = 0
     for row in rows:
         lines = max(map(_count_lines, row, widths))
-        if page and used + lines > _LINES_A_PAGE:
+        if page and used + lines > most:
             yield page
             page, used = [], 0
         page.append(row)

@@ -46,8 +46,9 @@ def axis_correlations(runs: Runs, humans: Humans) -> Iterator[Drawing]:
                     for run, name in zip([*own, *printed], names, strict=True):
                         if name in rows:
                             _dot(panel, rows.index(name), run, people)
-                    panel.set(title=SET_NAMES[people], xlim=(-1.1, 1.1), xticks=(-1, 0, 1))
+                    panel.set_title(SET_NAMES[people])
                     panel.grid(axis="x", color=_PALE)
+                panels[0].set_xlim(min(panels[0].get_xlim()[0], -0.05), 1.08)
                 _name_rows(panels[0], rows)
                 figure.supxlabel(f"axis Spearman, {rendering} rendering", size="medium")
                 keys = [Line2D([], [], color=c, marker="o", ls="") for c in _COLOURS.values()]

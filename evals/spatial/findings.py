@@ -1,27 +1,25 @@
 """The study's two answers: which runs are closest to people, and what analogies change."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from ..tables import Table, cell_text, with_interval
 from . import tables
 from .measures import FEWEST_FOR_INTERVALS, MAIN_MEASURES, Comparison
-from .scores import BASELINES, SET_NAMES, RunScores, main_gains
+from .scores import BASELINES, SET_NAMES, GainTest, RunScores, main_gains
 from .tables import Humans, Runs, participants
 
 _RUNS_SHOWN = 5
 _CHANGES_SHOWN = 6
+_LEADS = {"f1_concept": "Closest to", "axis": "On the axis alone, closest to"}
 _PROMPTINGS = {"analogy": "Asking for an analogy", "zero-shot": "Zero-shot reasoning"}
 
 
 def closest_runs(runs: Runs, humans: Humans) -> Iterator[str]:
     for people in (each.name for each in humans):
-        if ranked := _ranked(runs, people, "f1_concept"):
-            sentences = [
-                f"Closest to {participants(people)}: {_leader(ranked, people, 'f1_concept')}"
-            ]
-            if by_axis := _ranked(runs, people, "axis"):
-                sentences.append(f"On the axis alone: {_leader(by_axis, people, 'axis')}")
-            yield " ".join(sentences)
+        for measure, lead in _LEADS.items():
+            if ranked := _ranked(runs, people, measure):
+                yield f"{lead} {participants(people)}: {_leader(ranked, people, measure)}"
     answered = tables.answered(runs)
     if few := [run for run in answered if not any(map(_has_enough, run.comparisons().values()))]:
         yield (
@@ -49,38 +47,46 @@ def closest_table(runs: Runs, humans: Humans) -> Table:
 
 def prompting_effects(runs: Runs) -> Iterator[str]:
     tests = list(main_gains(runs))
-    if not any(run.prompting == "analogy" for run, *_ in tests):
+    if not any(test.run.prompting == "analogy" for test in tests):
         yield "Whether analogies help is untested: that needs a model's analogy and regular runs."
     for prompting, subject in _PROMPTINGS.items():
-        if not (own := [test for test in tests if test[0].prompting == prompting]):
-            continue
-        clear = [test for test in own if (test[3].p_corrected or 1) < 0.05]
-        helped = {run.title for run, *_, gain in clear if (gain.gain or 0) > 0}
-        hurt = {run.title for run, *_, gain in clear if (gain.gain or 0) < 0}
-        yield (
-            f"{subject} clearly helped in {len(helped)} of "
-            f"{_count(len({run.title for run, *_ in own}), 'run')} and clearly hurt in "
-            f"{len(hurt)}, after Holm's correction for {_count(len(tests), 'test')}. Without it, "
-            f"{sum((gain.p or 1) < 0.05 for *_, gain in own)} of these runs' {len(own)} tests "
-            "would have p < 0.05."
-        )
-        for run in {run.title: run for run, *_ in clear}.values():
-            changes = (
-                f"{'raised' if (gain.gain or 0) > 0 else 'lowered'} {MAIN_MEASURES[name]} against "
-                f"{SET_NAMES[people]}, by {cell_text(with_interval(gain.gain, gain.interval))}"
-                for other, people, name, gain in clear
-                if other is run
+        if own := [test for test in tests if test.run.prompting == prompting]:
+            yield (
+                f"{subject} {_verdict(own)}, after Holm's correction for "
+                f"{_count(len(tests), 'test')}. Uncorrected, p < 0.05 in "
+                f"{sum((test.gain.p or 1) < 0.05 for test in own)} of the {len(own)} that concern it."
             )
-            yield f"For {run.title} it {'; '.join(changes)}."
+            for title, clear in groupby(filter(_is_clear, own), lambda test: test.run.title):
+                yield f"For {title} it {'; '.join(map(_change, clear))}."
 
 
 def effects_table(runs: Runs) -> Table:
-    tests = sorted(main_gains(runs), key=lambda test: test[3].p or 1)
+    tests = sorted(main_gains(runs), key=lambda test: test.gain.p or 1)
     caption = (
-        "The clearest changes from regular prompting, with 95% intervals. A star marks p < 0.05 "
-        f"after Holm's correction for {_count(len(tests), 'test')}."
+        "The clearest changes from regular prompting, with uncorrected 95% intervals. A star "
+        f"marks p < 0.05 after Holm's correction for {_count(len(tests), 'test')}."
     )
     return tables.table_of("clearest", caption, map(tables.gain_row, tests[:_CHANGES_SHOWN]), 5)
+
+
+def _is_clear(test: GainTest) -> bool:
+    return (test.gain.p_corrected or 1) < 0.05
+
+
+def _verdict(tests: list[GainTest]) -> str:
+    runs = _count(len({test.run.title for test in tests}), "run")
+    clear = {(test.run.title, (test.gain.gain or 0) > 0) for test in tests if _is_clear(test)}
+    if not clear:
+        return f"made no clear difference in {runs}"
+    helped = sum(is_gain for _, is_gain in clear)
+    return f"clearly helped in {helped} of {runs} and clearly hurt in {len(clear) - helped}"
+
+
+def _change(test: GainTest) -> str:
+    _, people, measure, gain = test
+    verb = "raised" if (gain.gain or 0) > 0 else "lowered"
+    size = cell_text(with_interval(gain.gain, gain.interval))
+    return f"{verb} {MAIN_MEASURES[measure]} against {SET_NAMES[people]}, by {size}"
 
 
 def _has_enough(found: Comparison) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import NamedTuple
 
 from a3e.schema import Item
 from a3e.stimuli.spatial.design import DIRECTIONS
@@ -93,6 +94,15 @@ class HumanScores:
     demographics: Item | None = None
 
 
+class GainTest(NamedTuple):
+    """One run's gain in one main measure, against one human set."""
+
+    run: RunScores
+    people: str
+    measure: str
+    gain: measures.Gain
+
+
 def score_humans(study: StudyData, seed: int) -> list[HumanScores]:
     sets = _human_sets(study.answers)
     extras: dict[str, Item] = {
@@ -126,17 +136,16 @@ def score_runs(study: StudyData, seed: int) -> list[RunScores]:
     return scored
 
 
-def main_gains(runs: Iterable[RunScores]) -> Iterator[tuple[RunScores, str, str, measures.Gain]]:
-    """Each test of a main measure, with its run, its human set and the measure's name."""
+def main_gains(runs: Iterable[RunScores]) -> Iterator[GainTest]:
     for run in runs:
         for people, found in run.comparisons().items():
             for name, gain in (found.versus_regular or {}).items():
                 if name in measures.MAIN_MEASURES and gain.p is not None:
-                    yield run, people, name, gain
+                    yield GainTest(run, people, name, gain)
 
 
 def _correct_for_many_tests(runs: list[RunScores]) -> None:
-    tests = [gain for *_, gain in main_gains(runs)]
+    tests = [test.gain for test in main_gains(runs)]
     for gain, p in zip(tests, holm([gain.p or 1 for gain in tests]), strict=True):
         gain.p_corrected = p
 

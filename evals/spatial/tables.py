@@ -10,8 +10,8 @@ from a3e.stimuli.spatial.people import TRAITS
 from a3e.stimuli.spatial.verbs import norms, published
 
 from ..tables import Formatted, Table, cell_text, p_value, starred, with_interval
-from .measures import CORRELATED, MAIN_MEASURES, MEASURES, Comparison, Gain
-from .scores import SET_NAMES, HumanScores, RunScores, main_gains
+from .measures import CORRELATED, MAIN_MEASURES, MEASURES, Comparison
+from .scores import SET_NAMES, GainTest, HumanScores, RunScores, main_gains
 
 RUN_COLUMNS = ("model", "rendering", "prompting")
 _TITLES = {name: name for name in CORRELATED} | {
@@ -91,7 +91,7 @@ def interval_cell(found: Comparison, measure: str) -> float | None:
     return _with_ends(found.value(measure), found.intervals[measure])
 
 
-def gain_row(test: tuple[RunScores, str, str, Gain]) -> Item:
+def gain_row(test: GainTest) -> Item:
     run, people, measure, gain = test
     cell = _with_ends(gain.gain, gain.interval)
     if cell is not None and (gain.p_corrected or 1) < 0.05:
