@@ -197,7 +197,8 @@ def _escaped(text: str) -> str:
 def _character(character: str) -> str:
     if character in _SPECIAL or character.isascii() or character in _IN_EVERY_FONT:
         return _SPECIAL.get(character, character)
-    letter, *accents = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and (accent := _ACCENTS.get("".join(accents))):
+    parts = unicodedata.normalize("NFD", character)
+    letter, accents = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and (accent := _ACCENTS.get(accents)):
         return f"\\{accent}{{{letter}}}"
     return rf"{UNICODE_TEST} {character}\else U+{ord(character):04X}\fi{{}}"

@@ -12,7 +12,7 @@ from a3e.nodes.spatial.template import ChatTemplate
 from a3e.nodes.spatial.trials import MAX_TOKENS
 from a3e.prompts.loader import Prompts
 from a3e.settings import Settings
-from a3e.stimuli.spatial.design import Condition, trials
+from a3e.stimuli.spatial.design import Condition, trials_of
 from a3e.stimuli.spatial.verbs import choose_verbs
 
 from ..scripted import ScriptedServer
@@ -57,7 +57,7 @@ def _workloads(options: Options) -> Iterator[tuple[str, list[Request]]]:
             ChatTemplate.named(Prompts(), prompting),
             min(MAX_TOKENS[prompting], _NEW_TOKENS),
         )
-        rows = trials(Condition("textual", prompting), choose_verbs("4"), orders)
+        rows = trials_of(Condition("textual", prompting), choose_verbs("4"), orders)
         requests = [
             Request(messages=messages, prefill=start, max_tokens=limit)
             for messages, start in map(wording.chat, rows)

@@ -39,11 +39,12 @@ def axis_correlations(runs: Runs, humans: Humans) -> Iterator[Drawing]:
         own = [run for run in runs if run.rendering == rendering and run.responses]
         printed = [run for run in published() if run["rendering"] == rendering] if own else []
         names = [*map(_name_with_verbs, own), *(f"{run['model']} (published)" for run in printed)]
+        marks: list[RunScores | dict[str, Any]] = [*own, *printed]
         for part, rows in _parts(list(dict.fromkeys(names)), 0.34):
             with plot(_WIDTH, 1.2 + 0.34 * len(rows)) as figure:
                 panels = figure.subplots(1, len(humans), sharex=True, sharey=True)
                 for panel, people in zip(panels, (each.name for each in humans), strict=True):
-                    for run, name in zip([*own, *printed], names, strict=True):
+                    for run, name in zip(marks, names, strict=True):
                         if name in rows:
                             _dot(panel, rows.index(name), run, people)
                     panel.set_title(SET_NAMES[people])

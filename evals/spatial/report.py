@@ -45,13 +45,12 @@ class Contents:
             "bias": tables.bias_tables(scores),
             "verbs": figures.verb_correlations(scores),
         }
-        sections = {name: map(self._noted, parts) for name, parts in of_runs.items()} | {
-            "labels": chain(
-                figures.label_correlations(scores), tables.label_tables(scores, humans)
-            ),
-            "people": chain(tables.human_tables(humans), figures.human_choices(humans)),
+        others: dict[str, Iterable[Part]] = {
+            "labels": [*figures.label_correlations(scores), *tables.label_tables(scores, humans)],
+            "people": [*tables.human_tables(humans), *figures.human_choices(humans)],
             "published": tables.published_tables(),
         }
+        sections = {name: map(self._noted, parts) for name, parts in of_runs.items()} | others
         self._sections = {
             name: [part for part in parts if isinstance(part, Drawing) or part.rows]
             for name, parts in sections.items()

@@ -105,22 +105,18 @@ class GainTest(NamedTuple):
 
 def score_humans(study: StudyData, seed: int) -> list[HumanScores]:
     sets = _human_sets(study.answers)
-    extras: dict[str, Item] = {
-        "bueno": {"labels": measures.label_scores(study.human_labels, {})}
-        if study.human_labels
-        else {},
-        "survey": {"answers": len(study.answers), "demographics": _demographics(study.answers)},
-    }
-    return [
-        HumanScores(
-            name=name,
-            shares=shares,
-            agreement=measures.item_agreement(shares),
-            **{other: measures.compare(sets[other], shares, seed) for other in [*sets][:number]}
-            | extras.get(name, {}),
-        )
-        for number, (name, shares) in enumerate(sets.items())
-    ]
+    scored = []
+    for number, (name, shares) in enumerate(sets.items()):
+        found: Item = {
+            each: measures.compare(sets[each], shares, seed) for each in [*sets][:number]
+        }
+        if name == "bueno" and study.human_labels:
+            found["labels"] = measures.label_scores(study.human_labels, {})
+        if name == "survey":
+            found |= {"answers": len(study.answers), "demographics": _demographics(study.answers)}
+        agreement = measures.item_agreement(shares)
+        scored.append(HumanScores(name=name, shares=shares, agreement=agreement, **found))
+    return scored
 
 
 def score_runs(study: StudyData, seed: int) -> list[RunScores]:

@@ -17,7 +17,7 @@ from a3e.store.database import Database
 from a3e.store.runs import Run
 
 from ..datasets import PinnedFile
-from ..reading import Data, path_of, read_records, read_text, rows_of
+from ..reading import Data, path_of, read_records, read_text, rows_of, unzipped
 from ..records import Columns, find_column
 from .design import LETTERS, label_named
 from .verbs import verb_named
@@ -142,7 +142,9 @@ def _each_input(data: Any) -> Iterator[Path | int | list[Item]]:
 def _files_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    found = sorted(each for each in path.glob("[!.~]*") if each.suffix.lower() in EXTENSIONS)
+    found = sorted(
+        each for each in path.glob("[!.~]*") if unzipped(each).suffix.lower() in EXTENSIONS
+    )
     if not found:
         raise A3EError(f"The folder {path} holds no {', '.join(EXTENSIONS)} files.")
     return found

@@ -43,11 +43,11 @@ class Answer(NamedTuple):
 def with_consent(data: StudyInput) -> tuple[StudyInput, str | None]:
     """The rows that say yes in every column about consent, and a note on those that do not."""
     titles = list(filter(_CONSENT_TITLE.search, data.columns))
-    kept, left_out, unclear = [], set(), {}
+    kept, left_out, unclear = [], set(), list[str]()
     for place, row in data.rows:
         if others := [said for title in titles if not _is_yes(said := _text(row.get(title)))]:
             left_out.add(_text(row.get("participant")) or place)
-            unclear |= {repr(said[:60]): None for said in others if not _NO.match(said.lower())}
+            unclear += [repr(said[:60]) for said in others if not _NO.match(said.lower())]
         else:
             kept.append((place, row))
     if not left_out:
@@ -55,7 +55,7 @@ def with_consent(data: StudyInput) -> tuple[StudyInput, str | None]:
     who = "1 person" if len(left_out) == 1 else f"{len(left_out):,} people"
     note = f"{data.name}: left out {who} who did not say yes to consent."
     if unclear:
-        wordings = ", ".join(list(unclear)[:_WORDINGS_SHOWN])
+        wordings = ", ".join(list(dict.fromkeys(unclear))[:_WORDINGS_SHOWN])
         note += f" Not understood: {wordings}. Where that means yes, write 'yes' in its place."
     return StudyInput(data.name, kept), note
 

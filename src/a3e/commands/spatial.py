@@ -1,6 +1,6 @@
 """The commands of the spatial study."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from a3e.stimuli.spatial import design
 from .options import (
     FILE,
     FOLDER,
+    F,
     combined,
     database_option,
     encoding_option,
@@ -32,13 +33,13 @@ def _print(result: Any, as_json: bool) -> None:
         click.echo(result)
 
 
-def _several(flag: str, known: Sequence[str], default: int, help: str) -> Any:
+def _several(flag: str, known: Sequence[str], default: int, help: str) -> Callable[[F], F]:
     """An option that may be repeated, whose default is the first few choices."""
     choices: dict[str, Any] = {"type": click.Choice(known), "default": known[:default]}
     return click.option(flag, f"{flag[2:]}s", multiple=True, help=help, **choices)
 
 
-def _orders(default: int) -> Any:
+def _orders(default: int) -> Callable[[F], F]:
     help = "Option orders for each verb. Multiples of 4 are balanced."
     orders = click.IntRange(1, len(design.ORDERS))
     return click.option("--orders", type=orders, default=default, help=help)
