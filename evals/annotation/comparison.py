@@ -217,7 +217,8 @@ class Comparison:
         for row in self.read(source):
             if row.case.gold is not None or row.key[0] in corrected:
                 self._add_case(source.name, row)
-            if annotation := source.annotation(row.record):
+            annotation = source.annotation(row.record)
+            if annotation and annotation.status != "screened":
                 own.note_annotator(annotation.annotator)
                 own.counts[annotation.label or "failed"] += 1
                 if keep_all or row.key in self.cases:

@@ -163,7 +163,7 @@ def _verdicts(
 def _answer(annotation: Annotation, bases: list[str], targets: list[str]) -> dict[str, Any]:
     base, target = _Sentences(bases), _Sentences(targets)
     answer = {
-        "label": annotation.label or "failed",
+        "label": annotation.label or annotation.status,
         "by": annotation.annotator,
         "score": FilterRule(ANALOGIES).score_of(Prediction.of(annotation)._asdict()),
         "confidence": annotation.confidence and round(annotation.confidence, 2),

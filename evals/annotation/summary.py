@@ -12,6 +12,7 @@ from .scores import Scores
 _HEADLINE_TITLES = ["accuracy", "precision", "recall", "F1"]
 _FAILURES_SHOWN = 5
 _FEW_STORIES = 10
+_PARTLY_LEARNT = ("analobench", "parallelparc-voted")
 
 
 def overview_tables(scores: Sequence[Scores]) -> list[Table]:
@@ -60,6 +61,11 @@ def score_notes(
         yield f"With only {min(few)} base stories to draw from, the intervals may be too narrow."
     if dataset and (count := comparison.pair_counts.total()) != (full := DATASETS[dataset].pairs):
         yield f"This copy has {count:,} pairs; the full {dataset} set has {full:,}."
+    if dataset in _PARTLY_LEARNT and any(own.learnt for own in comparison.predictions):
+        yield (
+            "The embedded model learnt from some of this set's stories. Only the very pairs that "
+            "it saw are left out, so its score here is too high."
+        )
     if all(case.audit for case in comparison.cases.values()):
         yield (
             "These pairs were sampled label by label for an audit, so only the audited "

@@ -145,8 +145,8 @@ def evaluate(
         if precision:
             answers = answers_of(comparison, predictions).values()
             own.threshold, own.threshold_reason = find_threshold(answers, rule, precision)
-    notes = list(score_notes(comparison, scores, dataset))
-    log.info("%s", "\n".join(notes))
+    for note in (notes := list(score_notes(comparison, scores, dataset))):
+        log.info("%s", note)
     page = None
     if report:
         from .evals.annotation.page import report_page

@@ -267,3 +267,22 @@ def test_an_annotation_that_went_through_a_spreadsheet():
 def test_doubtful_gold_is_not_guessed_at(value):
     with pytest.raises(RowError):
         parse_gold(value)
+
+
+def test_a_copy_in_the_authors_format_is_scored_beside_the_published_figures(server):
+    choices = [marked_pairs(6)[at]["target"] for at in (5, 1, 4)]
+    question = {"source": "A fox ran.", "choices": choices, "types": ["random", "target", "noun"]}
+    Path("copy.json").write_text(json.dumps([question | {"answer": at} for at in (1, 2, 7)]))
+
+    found = library.evaluate("copy.json", dataset="storyanalogy", base_url=server.url)
+
+    assert (found[0].choice.accuracy, found[0].choice.questions, found.unreadable) == (0.5, 2, 3)
+    assert "people - Jiayang et al. 2023 0.86" in " ".join(str(found).split())
+    assert "the full storyanalogy set has 1,440" in " ".join(found.notes)
+
+
+def test_a_screened_row_is_left_out_and_not_counted_as_a_failure():
+    rows = annotated(marked_pairs(3))
+    rows[0]["annotation"] = {"status": "screened", "annotator": "tool:1", "reason": "a refusal"}
+    (score,) = library.evaluate(rows)
+    assert (score.accuracy, score.failed, score.unannotated) == (1, 0, 1)

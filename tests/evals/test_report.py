@@ -18,7 +18,7 @@ from browser import (  # noqa: F401
     running_firefox,
     texts,
 )
-from support import a3e, marked_pair, marked_pairs, read_jsonl, write_jsonl
+from support import a3e, marked_pair, marked_pairs, read_jsonl, wait_until, write_jsonl
 
 from a3e import A3EError, Label, agreement, evaluate, report
 from a3e.evals.tables import cell_text
@@ -60,9 +60,14 @@ def is_on_screen(page, selector):
     )
 
 
+def wait_for(page, condition):
+    """Playwright's own way needs `eval`, which the page forbids."""
+    wait_until(lambda: page.evaluate(f"Boolean({condition})"), 30)
+
+
 def wait_for_rest(page, past):
     frames = "await new Promise(done => setTimeout(done, 150))"
-    page.wait_for_function(f"scrollY > {past}")
+    wait_for(page, f"scrollY > {past}")
     while not page.evaluate(f"(async y => ({frames}, y === scrollY))(scrollY)"):
         pass
 
@@ -199,7 +204,7 @@ def test_marks_stay_with_their_pairs_when_the_page_is_made_again(open_page):
         path = write_jsonl("back.jsonl", [*saved, saved[0] | {"base": "Of another set."}])
         path.write_text(content or path.read_text())
         page.set_input_files("#file", path)
-        page.wait_for_function(f"document.querySelector('#loaded').innerText.includes('{message}')")
+        wait_for(page, f"document.querySelector('#loaded').innerText.includes('{message}')")
     assert sorted(read_jsonl(download(page, "#download")), key=str) == sorted(saved, key=str)
     assert remake(rows[10:]).inner_text("#download") == "Download corrections (0)"
 
@@ -270,7 +275,7 @@ def test_an_audit_and_eval_agree_and_leave_out_what_was_trained_on(open_page):
     page.reload()
     page.keyboard.type("2" * 6)
     page.click("#reveal summary")
-    page.wait_for_function("document.querySelector('#precision td')")
+    wait_for(page, "document.querySelector('#precision td')")
 
     table = np.reshape(texts(page, "#precision tbody tr > *"), (3, 6)).tolist()
     assert [row[:5] for row in table] == [
