@@ -56,8 +56,7 @@ def render_page(
 ) -> str:
     """The scripts run as one module, and find `data` as JSON in the element `#page-data`."""
     script = "\n".join(map(_read, scripts))
-    return fill(
-        _HERE / "page.html",
+    return _jinja.from_string(_read(_HERE / "page.html")).render(
         title=title,
         body=body,
         style=Html("\n".join(map(_read, [_HERE / "page.css", *styles]))),

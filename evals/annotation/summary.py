@@ -119,7 +119,7 @@ def _threshold(scores: Sequence[Scores]) -> Table:
         if (t := own.threshold)
     ]
     header = ["annotator", "--min-score", "precision", "at least", "yield", "recall", "kept"]
-    return Table("Threshold for `filter` (95% lower bound on new pairs like these)", header, rows)
+    return Table("Threshold for filtering (95% lower bound on new pairs like these)", header, rows)
 
 
 def _cascade(scores: Sequence[Scores]) -> Table:

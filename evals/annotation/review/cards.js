@@ -17,7 +17,7 @@ function verdict(pair, at) {
   const figure = (name) => answer?.[name] !== undefined && element("span", "note", `${name} ${answer[name].toFixed(2)}`);
   return element("span", "verdict",
     data.annotators.length > 1 && element("span", "note", data.annotators[at]),
-    answer ? chip(answer.label) : "not annotated",
+    answer ? chip(answer.label) : element("span", "", "not annotated"),
     figure("score"),
     figure("confidence"),
     answer?.review && element("span", "flag", "needs review"));

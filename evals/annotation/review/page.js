@@ -48,19 +48,23 @@ function refresh() {
   const [from, to, total] = [first + 1, first + cards().length, matches.length].map((n) => n.toLocaleString("en"));
   byId("count").textContent = matches.length ? `${from}–${to} of ${total}` : "No pair matches";
   byId("previous").disabled = first === 0;
-  byId("next").disabled = first + PAGE_SIZE >= matches.length;
+  byId("next").disabled = byId("more").hidden = first + PAGE_SIZE >= matches.length;
   byId("undo").disabled = !state.undo.length;
   byId("download").textContent = `Download ${marks().name} (${marks().size})`;
   byId("download").disabled = !marks().size;
   byId("precision")?.tBodies[0].replaceChildren(...(byId("reveal").open ? precisionRows() : []));
 }
 
-// How much of a card is on the screen, as a share of what could be.
-function inView(shown) {
-  if (!shown) return 0;
+// How much of an element is on the screen, as a share of what could be.
+function shareOnScreen(shown) {
   const { top, bottom, height } = shown.getBoundingClientRect();
   const seen = Math.min(bottom, innerHeight) - Math.max(top, covered());
   return Math.max(0, seen) / Math.min(height, innerHeight - covered());
+}
+
+// A pair's stories count for more than the evidence under them.
+function inView(shown) {
+  return shown ? Math.max(shareOnScreen(shown.querySelector(".stories")), 0.4 * shareOnScreen(shown)) : 0;
 }
 
 // Once the current pair is scrolled away, the one that is most in view takes its place.
@@ -173,7 +177,11 @@ function restoreView() {
 }
 
 // A control that kept the focus after a click would take the space bar, which should scroll.
-addEventListener("click", (event) => event.detail && document.activeElement.matches("button, summary, [type=checkbox]") && document.activeElement.blur());
+function releaseFocus({ detail: clicks }) {
+  if (clicks && document.activeElement.matches("button, summary, [type=checkbox]")) document.activeElement.blur();
+}
+
+addEventListener("click", releaseFocus);
 addEventListener("keydown", onKey);
 addEventListener("scroll", followScroll);
 addEventListener("resize", () => cards().forEach(drawLinks));
@@ -181,7 +189,7 @@ addEventListener("storage", refresh);
 byId("cards").addEventListener("click", onCardClick);
 byId("filters")?.addEventListener("input", onFilter);
 byId("previous").addEventListener("click", () => moveTo(state.first - PAGE_SIZE, "start"));
-byId("next").addEventListener("click", () => moveTo(state.first + PAGE_SIZE, "start"));
+for (const id of ["next", "more"]) byId(id).addEventListener("click", () => moveTo(state.first + PAGE_SIZE, "start"));
 byId("undo").addEventListener("click", undo);
 byId("download").addEventListener("click", () => marks().download(state.blind ? auditFields : () => ({})));
 byId("load").addEventListener("click", () => byId("file").click());
