@@ -2,14 +2,15 @@
 
 import operator
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, Protocol
 
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
-from langgraph.types import Overwrite, Send
+from langgraph.types import Command, Overwrite, Send
 
 from a3e.errors import RowError
 from a3e.nodes import embedded, paper
@@ -18,11 +19,20 @@ from a3e.nodes.entity_analysis import analyse_entities
 from a3e.nodes.filtering import rules_out
 from a3e.nodes.relational_alignment import align_relations
 from a3e.nodes.sentence_mapping import map_sentences
-from a3e.nodes.state import Context, PairInput, PairOutput, PairState
+from a3e.nodes.state import AnnotatedPair, Context, PairInput, PairOutput, PairState
 from a3e.schema import Item, Label
 from a3e.settings import Settings
 
 STAGES = ("entity_analysis", "sentence_mapping", "relational_alignment")
+_ALL_NODES = {
+    *STAGES,
+    "question",
+    "conclusion",
+    "sample",
+    "tally",
+    "embedded_model",
+    "language_model",
+}
 
 
 class Node(Protocol):
@@ -30,8 +40,6 @@ class Node(Protocol):
 
 
 Graph = StateGraph[Any, Context, PairInput, PairOutput]
-Adapt = Callable[[Node], Any]
-"""Wraps each node that needs the context, for a caller that supplies it another way."""
 
 
 @dataclass(frozen=True)
@@ -77,28 +85,41 @@ METHODS = {
 }
 
 
+@dataclass(frozen=True)
+class Wiring:
+    """What a caller who embeds the graph in another may change."""
+
+    adapt: Callable[[Node], Any] = lambda node: node
+    """Wraps each node that needs the context, to supply that another way."""
+    end: str = END
+    """The node that follows the annotation."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The caller's options for `compile`, whose interrupts reach nested graphs too."""
+
+
 def annotation_graph(
-    settings: Settings, wanted: Collection[Label] = (), adapt: Adapt = lambda node: node
+    settings: Settings, wanted: Collection[Label] = (), wiring: Wiring | None = None
 ) -> Graph:
     """`wanted` lets a cascade spare the pairs that clearly have none of those labels."""
+    wiring = wiring or Wiring()
     if not settings.names_language_model:
-        return method_graph(EMBEDDED, adapt)
-    graph = method_graph(METHODS[settings.method], adapt)
+        return method_graph(EMBEDDED, wiring)
+    if settings.cascade:
+        return cascade_graph(replace(settings, cascade=False), wanted, wiring)
+    method = METHODS[settings.method]
     if settings.votes > 1:
-        graph = voting_graph(graph, settings.votes)
-    return (
-        cascade_graph(method_graph(EMBEDDED, adapt), graph, wanted) if settings.cascade else graph
-    )
+        return voting_graph(method, settings.votes, wiring)
+    return method_graph(method, wiring)
 
 
-def method_graph(method: Method, adapt: Adapt) -> Graph:
-    graph = _new_graph(PairState)
+def method_graph(method: Method, wiring: Wiring) -> Graph:
+    graph, adapt = _new_graph(PairState), wiring.adapt
     if len(method.nodes) == 2:
         question, conclusion = method.nodes
         graph.add_node("question", adapt(_stage("question", question)))
         graph.add_node("conclusion", adapt(conclusion))
         graph.add_edge(START, "question").add_edge("question", "conclusion")
-        return graph.add_edge("conclusion", END)
+        return graph.add_edge("conclusion", wiring.end)
 
     entities, mapping, alignment, conclusion = method.nodes
     first = ["entity_analysis", "sentence_mapping"]
@@ -111,41 +132,60 @@ def method_graph(method: Method, adapt: Adapt) -> Graph:
     graph.add_edge(START, "sentence_mapping")
     graph.add_edge(first, "relational_alignment")
     graph.add_edge("relational_alignment", "conclusion")
-    return graph.add_edge("conclusion", END)
+    return graph.add_edge("conclusion", wiring.end)
 
 
-class VotingState(PairOutput):
+class VotingState(AnnotatedPair):
     votes: Annotated[list[Item], operator.add]
 
 
-def voting_graph(method: Graph, votes: int) -> Graph:
-    def fan_out(state: VotingState) -> list[Send]:
+def voting_graph(method: Method, votes: int, wiring: Wiring) -> Graph:
+    def fan_out(state: VotingState) -> Command[Any]:
         pair = {"base": state.get("base"), "target": state.get("target")}
-        return [Send("sample", pair | {"sample": number}) for number in range(votes)]
+        samples = [Send("sample", pair | {"vote_number": number}) for number in range(votes)]
+        # A checkpointed thread may still hold the votes on its last pair.
+        return Command(update={"votes": Overwrite([])}, goto=samples)
 
-    def tally(state: VotingState) -> Item:
-        return {"annotation": tally_votes(state["votes"]), "votes": Overwrite([])}
-
-    as_vote = _inline(lambda state: {"votes": [state["annotation"]]})
+    sample = _nested(method_graph(method, replace(wiring, end=END)), wiring)
     graph = _new_graph(VotingState)
-    graph.add_node("sample", method.compile() | as_vote).add_node("tally", _inline(tally))
-    graph.add_conditional_edges(START, _inline(fan_out), ["sample"])
-    return graph.add_edge("sample", "tally").add_edge("tally", END)
+    graph.add_node("fan_out", _inline(fan_out), destinations=("sample",))
+    graph.add_node("sample", sample | _inline(lambda state: {"votes": [state["annotation"]]}))
+    graph.add_node("tally", _inline(lambda state: {"annotation": tally_votes(state["votes"])}))
+    return (
+        graph.add_edge(START, "fan_out").add_edge("sample", "tally").add_edge("tally", wiring.end)
+    )
 
 
-def cascade_graph(first: Graph, second: Graph, wanted: Collection[Label]) -> Graph:
-    """A pair that the first model cannot read goes to the second, like one that it is unsure of."""
+def cascade_graph(second: Settings, wanted: Collection[Label], wiring: Wiring) -> Graph:
+    """A pair that the embedded model cannot read goes on, like one that it is unsure of."""
 
-    def route(state: PairOutput) -> Literal["language_model", "__end__"]:
+    def route(state: AnnotatedPair) -> str:
         annotation = state["annotation"]
         is_sure = annotation["label"] and not annotation["needs_review"]
         is_settled = rules_out(annotation, wanted) if wanted else is_sure
-        return "__end__" if is_settled else "language_model"
+        return wiring.end if is_settled else "language_model"
 
-    graph = _new_graph(PairOutput)
-    graph.add_node("embedded_model", first.compile()).add_node("language_model", second.compile())
-    graph.add_edge(START, "embedded_model").add_edge("language_model", END)
-    return graph.add_conditional_edges("embedded_model", _inline(route), ["language_model", END])
+    graph, own = _new_graph(AnnotatedPair), replace(wiring, end=END)
+    graph.add_node("embedded_model", _nested(method_graph(EMBEDDED, own), wiring))
+    graph.add_node("language_model", _nested(annotation_graph(second, wiring=own), wiring))
+    graph.add_edge(START, "embedded_model").add_edge("language_model", wiring.end)
+    ends = ["language_model", wiring.end]
+    return graph.add_conditional_edges("embedded_model", _inline(route), ends)
+
+
+def _nested(graph: Graph, wiring: Wiring) -> CompiledStateGraph[Any, Any, Any, Any]:
+    """An interrupt applies to whichever graph has a node of that name."""
+    return graph.compile(**interrupts_in(graph, wiring.options))
+
+
+def interrupts_in(graph: Graph, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Of `compile`'s options, the interrupts at this graph's own nodes."""
+    given = {when: options.get(when) for when in ("interrupt_before", "interrupt_after")}
+    return {
+        when: [name for name in names if name in graph.nodes or name not in _ALL_NODES]
+        for when, names in given.items()
+        if names and names != "*"
+    }
 
 
 def _new_graph(state: type[Any]) -> Graph:

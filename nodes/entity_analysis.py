@@ -25,7 +25,7 @@ async def analyse_entities(state: PairState, runtime: Runtime[Context]) -> PairS
     model, prompt = runtime.context.model, runtime.context.prompts["entity_analysis"]
     sentences_of(state)  # A pair past the limits fails before any call is paid for.
     question = prompt.render(**pair_of(state)._asdict())
-    request = model.request(question, max_tokens=500, sample=state.get("sample", 0))
+    request = model.request(question, max_tokens=500, sample=state.get("vote_number", 0))
     analysis = await model.ask_json(request, EntityAnalysis)
     return {
         "entities": [entities.model_dump() for entities in analysis.entities],

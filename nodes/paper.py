@@ -196,7 +196,7 @@ async def _ask(
 ) -> T:
     model, prompt = runtime.context.model, runtime.context.prompts[stage]
     question = prompt.render(**pair_of(state)._asdict(), **more)
-    request = model.request(question, max_tokens=MAX_TOKENS, sample=state.get("sample", 0))
+    request = model.request(question, max_tokens=MAX_TOKENS, sample=state.get("vote_number", 0))
     return await model.ask_text(request, read)
 
 

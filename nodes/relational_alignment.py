@@ -67,7 +67,7 @@ async def align_relations(state: PairState, runtime: Runtime[Context]) -> PairSt
         links=links,
     )
     budget = 300 + 60 * len(links)
-    request = model.request(question, max_tokens=budget, sample=state.get("sample", 0))
+    request = model.request(question, max_tokens=budget, sample=state.get("vote_number", 0))
     form, doubt = _reply_form(len(links), '"score"' in prompt.source), None
 
     def check(reply: ReplyModel) -> None:

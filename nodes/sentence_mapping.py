@@ -39,7 +39,7 @@ async def map_sentences(state: PairState, runtime: Runtime[Context]) -> PairStat
     bases, targets = sentences_of(state)
     question = prompt.render(base_sentences=bases, target_sentences=targets)
     budget = 100 + 30 * len(bases)
-    request = model.request(question, max_tokens=budget, sample=state.get("sample", 0))
+    request = model.request(question, max_tokens=budget, sample=state.get("vote_number", 0))
     mapping = await model.ask_json(request, _reply_form(len(bases), len(targets)))
     matches = enumerate(mapping.model_dump().values(), 1)
     links = [SentenceLink(base=at, targets=sorted(set(found))) for at, found in matches if found]

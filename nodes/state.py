@@ -23,14 +23,17 @@ _ABSENT: Any = None
 class PairInput(TypedDict):
     base: str
     target: str
-    sample: NotRequired[int]
+    vote_number: NotRequired[int]
     """Which of several votes this is."""
 
 
 class PairOutput(TypedDict):
+    annotation: Item
+
+
+class AnnotatedPair(PairOutput):
     base: str
     target: str
-    annotation: Item
 
 
 class SentenceLink(TypedDict):
@@ -43,7 +46,7 @@ class SentenceLink(TypedDict):
 class PairState(TypedDict, total=False):
     base: str
     target: str
-    sample: int
+    vote_number: int
     errors: Annotated[dict[str, str | None], operator.or_]
     """For each stage, why it failed, or None."""
 

@@ -101,7 +101,7 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         # In a read-only folder SQLite cannot make its log. A closed file needs none.
         is_archived = not (
-            self._may_create or os.access(self.folder, os.W_OK) or Path(f"{self.path}-wal").exists()
+            self._may_create or self.is_writable or Path(f"{self.path}-wal").exists()
         )
         name = str(self.path or ":memory:")
         connection = sqlite3.connect(

@@ -28,6 +28,8 @@ class Call:
     command: str
     arguments: dict[str, Any]
     is_repeatable: bool = True
+    token: str = ""
+    """Makes the call a job of its own, which all who hold the token share."""
 
     @classmethod
     def of(cls, command: str, arguments: Mapping[str, Any]) -> Self:
@@ -57,7 +59,7 @@ class Call:
             for name, value in self.arguments.items()
             if name not in _MAY_CHANGE and value not in (None, [])
         }
-        return digest(self.command, self.record(database)["folder"], lasting)
+        return digest(self.command, self.record(database)["folder"], lasting, self.token)
 
 
 def _as_json(value: object) -> Any:
@@ -80,15 +82,17 @@ class Job:
     fresh: bool
 
     @classmethod
-    def start(cls, database: Database, key: str, *, fresh: bool) -> Self:
-        """Go on with the last job of this call, unless `fresh` asks for a new start."""
+    def start(cls, database: Database, call: Call, *, fresh: bool) -> Self:
+        """Go on with the call's last job. `fresh` starts anew, unless it is under way already."""
+        key = call.key(database)
         with database.transaction():
-            for number, was_fresh, finished in database.query(
-                "SELECT id, fresh, finished FROM jobs WHERE key = ? ORDER BY id DESC LIMIT 1",
+            for number, is_under_way in database.query(
+                "SELECT id, NOT finished AND id IN (SELECT job FROM fresh_starts)"
+                " FROM jobs WHERE key = ? ORDER BY id DESC LIMIT 1",
                 (key,),
             ):
-                if not fresh or (was_fresh and not finished):
-                    return cls(database, number, key, bool(was_fresh))
+                if not fresh or is_under_way or call.token:
+                    return cls(database, number, key, fresh)
             insert = "INSERT INTO jobs (key, fresh, finished) VALUES (?, ?, 0)"
             return cls(database, database.execute(insert, (key, fresh)), key, fresh)
 

@@ -68,11 +68,22 @@ def m002_library_names(db: Database) -> None:
             rerun["file_digest"] = json.loads(run["record"]).get("input_digest")
         db.execute(update, (*_m002_task(run), json.dumps(rerun), run["id"]))
     for path, job, written in db.execute(
-        "SELECT path, jobs.key, active FROM outputs"
+        "SELECT path, jobs.key, CASE state WHEN 'done' THEN active ELSE 0 END FROM outputs"
         " JOIN runs ON runs.id = outputs.run JOIN jobs ON jobs.id = runs.job"
     ).fetchall():
         update = "UPDATE outputs SET job = ?, digest = ? WHERE path = ?"
         db.execute(update, (job, _m002_digest(Path(path), written), path))
+    _m002_moved_outputs(db)
+
+
+def _m002_moved_outputs(db: Database) -> None:
+    """Format 1 held absolute paths. Where a folder has moved, its named outputs count as edited."""
+    folder = Path(db.execute("PRAGMA database_list").fetchone()[2]).parent
+    for (rerun,) in db.execute("SELECT rerun FROM runs WHERE output IS NOT NULL").fetchall():
+        command = json.loads(rerun)
+        for name in filter(None, map(command["parameters"].get, ("output", "rejected", "card"))):
+            path = (folder / command["folder"] / name).resolve()
+            db.execute("INSERT OR IGNORE INTO outputs (path) VALUES (?)", (str(path),))
 
 
 def _m002_command(command: dict[str, Any]) -> dict[str, Any]:

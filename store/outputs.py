@@ -15,6 +15,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from a3e.errors import A3EError
+from a3e.jsontext import digest
 from a3e.settings import STANDARD_STREAM, PathLike
 
 from .database import Database, real_path
@@ -142,7 +143,7 @@ class Outputs:
         if written != present:
             return "has been edited since a3e wrote it"
         is_ours = job == self.job and models in (None, self.models)
-        return None if named or is_ours else "holds the results of another input, model or options"
+        return None if named or is_ours else "holds the results of another job"
 
     def _stored_name(self, path: Path) -> str:
         """Relative where it can be, so that a folder can be moved along with its database."""
@@ -177,7 +178,7 @@ def file_digest(path: Path) -> str:
 @contextmanager
 def _drafting(path: Path) -> Iterator[Path]:
     path = real_path(path)
-    draft = path.with_name(f".{path.name}.draft")
+    draft = path.with_name(f".{path.name[:40]}-{digest(path.name)[:8]}.draft")
     with exclusive(draft, "writing"):
         try:
             draft.unlink(missing_ok=True)

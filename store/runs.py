@@ -6,7 +6,7 @@ import json
 import shlex
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -306,13 +306,18 @@ class Run:
         taken = {name.partition(".")[0] for name in fields}
         if key not in taken:
             return row
-        prefix = "input_"
-        while prefix + key in taken:
-            prefix += "input_"
+        prefix = free_name(key, taken).removesuffix(key)
         self.renamed.add(prefix + key)
         return to_json(
             {prefix * (name.partition(".")[0] == key) + name: v for name, v in fields.items()}
         )
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """The name under which an input's own field is kept, where a result needs its name."""
+    while name in taken:
+        name = f"input_{name}"
+    return name
 
 
 def _select(database: Database, clause: str, *parameters: object) -> list[Run]:

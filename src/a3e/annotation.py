@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import re
 from collections import Counter
@@ -235,10 +236,11 @@ def _run_and_write(
             file.path, lines, run.schema, named=file.is_named, other_names=others
         )
 
-    def print_rows(run: Run, after: int, through: int) -> None:
+    async def print_rows(run: Run, after: int, through: int) -> None:
         for file in files:
             if file.path == STANDARD_STREAM and is_live:
-                write(file, run, after=after, through=through)
+                # A slow reader must not hold up the replies, which would time out.
+                await asyncio.to_thread(write, file, run, after=after, through=through)
 
     run = runner.run(task, source, on_rows=print_rows)
     written = [

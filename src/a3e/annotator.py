@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-import copy
 import logging
 import os
 import threading
+import uuid
 import weakref
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
@@ -89,7 +96,9 @@ class Annotator:
         target_column: str | None = None,
         **options: Unpack[Options],
     ) -> None:
-        self._call = Call.of("annotate", locals() | {"data": None, "output": None})
+        call = Call.of("annotate", {"data": None, "output": None, "model": model, **options})
+        # Its copies and forks, and it after `close`, must not retire each other's work.
+        self._call = replace(call, token=uuid.uuid4().hex) if options.get("fresh") else call
         self.settings = Settings.of(model, **options)
         self.layout = PairLayout(base_column, target_column)
         if self.settings.batch_out or self.settings.batch_in or self.settings.resume:
@@ -179,8 +188,7 @@ class Annotator:
         """
         from .integrations import subgraph
 
-        compile_options.setdefault("name", "a3e")
-        return subgraph(self.settings, self._open).compile(**compile_options)
+        return subgraph(self.settings, self._open, compile_options)
 
     def dataset_map(self, *, batched: bool | None = None) -> DatasetMap:
         """For `Dataset.map(..., batched=True)`: adds the column `annotation`.
@@ -250,14 +258,12 @@ class Annotator:
                 task = annotation_task(runner.models, self.settings, wanted)
                 runner.begin_stream(task)
                 self._tasks[wanted] = task
-                # What was stored is retired now. Opened again, it must keep its own work.
-                self.settings = replace(self.settings, fresh=False)
             return runner, task
 
     def _results(self, rows: Any, rule: FilterRule | None = None) -> Iterator[tuple[Any, Item]]:
         runner, task = self._open(rule.wanted if rule else frozenset())
         for row, result in runner.thread.iterate(runner.stream(task, self._with_items(rows, rule))):
-            yield row, result.fields
+            yield row.as_read(), result.fields
 
     async def _aresults(
         self, rows: Any, rule: FilterRule | None = None
@@ -266,17 +272,15 @@ class Annotator:
         async with aclosing(runner.stream(task, self._with_items(rows, rule))) as batches:
             async for batch in batches:
                 for row, result in batch:
-                    yield row, result.fields
+                    yield row.as_read(), result.fields
 
     def _with_items(
         self, rows: Any, rule: FilterRule | None
-    ) -> Iterable[tuple[Any, Item]] | AsyncIterable[tuple[Any, Item]]:
-        """Rows are read ahead, so those of a generator are copied: it may reuse one dict."""
+    ) -> Iterable[tuple[_HeldRow, Item]] | AsyncIterable[tuple[_HeldRow, Item]]:
+        hold = _HeldRow.holder()
         if isinstance(rows, AsyncIterable) and not isinstance(rows, Iterable):
-            return ((copy.copy(row), self._item(row, rule)) async for row in rows)
-        if isinstance(rows := rows_of(rows), Sequence):
-            return ((row, self._item(row, rule)) for row in rows)
-        return ((copy.copy(row), self._item(row, rule)) for row in rows)
+            return ((hold(row), self._item(row, rule)) async for row in rows)
+        return ((hold(row), self._item(row, rule)) for row in rows_of(rows))
 
     def _item(self, row: object, rule: FilterRule | None) -> Item:
         try:
@@ -290,6 +294,41 @@ class Annotator:
             return rule.screened(pair._asdict()) if rule else pair._asdict()
         except RowError as error:
             return {"error": str(error)}
+
+
+@dataclass
+class _HeldRow:
+    """A row that was read ahead. Its source may reuse one dict, and the lists in it."""
+
+    original: Any
+    copy: Any
+    is_reused: bool = False
+
+    @classmethod
+    def holder(cls) -> Callable[[Any], _HeldRow]:
+        last = cls(None, None)
+
+        def hold(row: Any) -> _HeldRow:
+            nonlocal last
+            is_reused = row is last.original
+            last.is_reused |= is_reused
+            last = cls(row, _copied(row), is_reused)
+            return last
+
+        return hold
+
+    def as_read(self) -> Any:
+        """The row itself, unless its source has changed it or may yet do so."""
+        with suppress(ValueError):  # Arrays in it have been replaced, and do not compare.
+            if not self.is_reused and (self.copy is self.original or self.copy == self.original):
+                return self.original
+        return self.copy
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _copied(each) for name, each in value.items()}
+    return list(map(_copied, value)) if isinstance(value, list) else value
 
 
 def _close(runner: Runner, process: int) -> None:

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import uuid
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
-from langgraph.graph import START
+from langgraph.graph import END
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
 
-from .graphs.annotation import Graph, Node, annotation_graph
+from .errors import A3EError
+from .graphs.annotation import Node, Wiring, annotation_graph, interrupts_in
 from .jsontext import to_json
-from .nodes.state import PairOutput, PairState
+from .nodes.state import AnnotatedPair, PairState
 from .runner.runner import Runner
 from .runner.tasks import Task, check_annotation_settings
 from .schema import Annotation, Pair
@@ -22,6 +25,7 @@ from .settings import Settings
 from .stimuli.pairs import PairLayout
 from .stimuli.reading import rows_of
 from .store.cache import Result
+from .store.runs import free_name
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,8 +42,10 @@ class AnnotatorRunnable(Runnable[_Row, Annotation]):
     def invoke(self, input: _Row, config: RunnableConfig | None = None, **_: Any) -> Annotation:
         return self._call_with_config(lambda row: self.batch([row])[0], input, config)
 
-    def batch(self, inputs: list[_Row], *_: Any, **__: Any) -> list[Annotation]:
-        return list(self._annotator.annotate_many(inputs))
+    def batch(self, inputs: list[_Row], *_: Any, **options: Any) -> list[Annotation]:
+        with _collecting(len(inputs), options) as results:
+            results.extend(self._annotator.annotate_many(inputs))
+        return results
 
     async def ainvoke(
         self, input: _Row, config: RunnableConfig | None = None, **_: Any
@@ -49,11 +55,28 @@ class AnnotatorRunnable(Runnable[_Row, Annotation]):
 
         return await self._acall_with_config(annotate, input, config)
 
-    async def abatch(self, inputs: list[_Row], *_: Any, **__: Any) -> list[Annotation]:
-        return [annotation async for annotation in self._annotator.aannotate_many(inputs)]
+    async def abatch(self, inputs: list[_Row], *_: Any, **options: Any) -> list[Annotation]:
+        with _collecting(len(inputs), options) as results:
+            async for annotation in self._annotator.aannotate_many(inputs):
+                results.append(annotation)
+        return results
 
 
-def subgraph(settings: Settings, open_task: Callable[[], tuple[Runner, Task]]) -> Graph:
+@contextmanager
+def _collecting(count: int, options: Mapping[str, Any]) -> Iterator[list[Any]]:
+    """Under `return_exceptions`, an error that stops the work stands for each row that is left."""
+    results: list[Any] = []
+    try:
+        yield results
+    except A3EError as error:
+        if not options.get("return_exceptions"):
+            raise
+        results += [error] * (count - len(results))
+
+
+def subgraph(
+    settings: Settings, open_task: Callable[[], tuple[Runner, Task]], options: Mapping[str, Any]
+) -> CompiledStateGraph[Any, Any, Any, Any]:
     """The annotation graph, with its nodes tied to an annotator's models and event loop.
 
     A parent graph has a runtime context of its own, and may be called with or without a loop.
@@ -74,16 +97,19 @@ def subgraph(settings: Settings, open_task: Callable[[], tuple[Runner, Task]]) -
 
         return RunnableLambda(call, acall)
 
-    def record(state: PairOutput) -> None:
+    def record(state: AnnotatedPair) -> None:
         runner, task = open_task()
         annotation, pair = state["annotation"], {name: state.get(name) for name in Pair._fields}
         runner.record(task, pair, Result(not annotation["error"], to_json(annotation)))
 
     check_annotation_settings(settings)
-    graph = annotation_graph(settings, adapt=adapt)
+    graph = annotation_graph(
+        settings, wiring=Wiring(adapt, "record" if settings.db else END, options)
+    )
     if settings.db:
-        graph.add_node("record", record, defer=True).add_edge(START, "record")
-    return graph
+        graph.add_node("record", record).add_edge("record", END)
+    own: dict[str, Any] = {"name": "a3e", **options, **interrupts_in(graph, options)}
+    return graph.compile(**own)
 
 
 class _DatasetFunction:
@@ -118,7 +144,7 @@ class DatasetMap(_DatasetFunction):
         column = self._column(self._stories(data, is_batch))
         # A Dataset stores each row, and needs its type. A stream hands it on as it is.
         first = None if is_batch else column.typed()[0] if type(data) is not dict else column[0]
-        kept = {"input_annotation": data["annotation"]} if "annotation" in data else {}
+        kept = {free_name("annotation", data): data["annotation"]} if "annotation" in data else {}
         return kept | {"annotation": column if is_batch else first}
 
     def _column(self, rows: Any) -> _Annotations:
@@ -129,7 +155,8 @@ class DatasetMap(_DatasetFunction):
         import pyarrow as pa
 
         table = pa.table(frame)
-        names = [f"input_{name}" if name == "annotation" else name for name in table.column_names]
+        taken = table.column_names
+        names = [free_name(name, taken) if name == "annotation" else name for name in taken]
         return table.rename_columns(names).append_column("annotation", self._column(table).typed())
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict
 
@@ -119,17 +120,25 @@ class Settings:
         """From a model and `Options` as a caller gives them."""
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        options.pop("metadata", None)
+        options = {k: v for k, v in options.items() if v is not None and k != "metadata"}
         for name in ("db", "prompts", "embedded", "batch_out"):
             options[name] = Path(options[name]) if options.get(name) else None
         options["batch_in"] = tuple(map(Path, as_tuple(options.get("batch_in"))))
         return cls(model=model, base_urls=as_tuple(options.pop("base_url", None)), **options)
 
     def __post_init__(self) -> None:
-        for name in ("votes", "concurrency", "timeout", "max_tokens"):
-            value = getattr(self, name)
-            if value is not None and not value > 0:
-                raise A3EError(f"{name.replace('_', '-')} must be above 0, not {value}.")
+        whole = {
+            "votes": self.votes,
+            "concurrency": self.concurrency,
+            "max-tokens": self.max_tokens,
+        }
+        for name, value in whole.items():
+            if value is not None and not (isinstance(value, Integral) and value > 0):
+                raise A3EError(f"{name} must be above 0 and a whole number, not {value!r}.")
+        if not self.timeout > 0:
+            raise A3EError(f"timeout must be above 0, not {self.timeout}.")
+        if not (self.temperature or 0) >= 0:
+            raise A3EError(f"temperature must be 0 or more, not {self.temperature}.")
         check_addresses(self.base_urls)
 
     @property

@@ -11,17 +11,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from itertools import count, islice
 from pathlib import Path
-from typing import TypedDict
+from types import MappingProxyType
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
+from langgraph.types import Send
 from support import marked_pair, marked_pairs, read_jsonl, wait_until
 
 import a3e
 from a3e import A3EError, Annotator
-from a3e.evals import scripted_a3e
+from a3e.evals import ScriptedServer, scripted_a3e
 
 ROWS = marked_pairs(40)
 GOLD = [row["gold"] for row in ROWS]
@@ -213,14 +215,58 @@ def test_the_subgraphs_stages_stream_by_name_and_can_be_drawn_and_interrupted(an
 
     graph = annotator.as_subgraph(checkpointer=InMemorySaver(), interrupt_before=["conclusion"])
     thread = {"configurable": {"thread_id": "1"}}
-    assert "annotation" not in graph.invoke(ROWS[1], thread)
+    assert "annotation" not in (graph.invoke(ROWS[1], thread) or {})
     graph.update_state(thread, {"entities_similar": True})
     assert graph.invoke(None, thread)["annotation"]["label"] == "Literally Similar"
 
 
+def test_with_votes_the_stages_can_be_interrupted_and_no_vote_is_left_over(server):
+    with Annotator(base_url=server.url, votes=3) as annotator:
+        for stage in ("relational_alignment", "tally"):
+            graph = annotator.as_subgraph(checkpointer=InMemorySaver(), interrupt_before=[stage])
+            thread = {"configurable": {"thread_id": "1"}}
+            assert not any("annotation" in (graph.invoke(row, thread) or {}) for row in ROWS[:2])
+            annotation = graph.invoke(None, thread)["annotation"]
+            assert (annotation["label"], annotation["confidence"]) == (GOLD[1], 1)
+
+
+def test_a_parent_graph_may_send_the_subgraph_many_pairs_at_once(annotator):
+    class State(TypedDict):
+        base: str
+        annotation: Annotated[list, lambda old, new: [*old, new]]
+
+    graph = StateGraph(State).add_node("judge", annotator.as_subgraph())
+    graph.add_conditional_edges(START, lambda _: [Send("judge", row) for row in ROWS[:3]])
+    annotations = graph.compile().invoke({"base": "A fox."})["annotation"]
+    assert [each["label"] for each in annotations] == GOLD[:3]
+
+
+def test_fresh_retires_only_its_own_model_and_every_time(server):
+    def calls(served, **options):
+        before = len(served.requests)
+        a3e.annotate(ROWS[:2], None, base_url=served.url, db="mine.db", **options)
+        return len(served.requests) - before
+
+    with ScriptedServer(model="other") as other:
+        assert [calls(other), calls(server, fresh=True), calls(other)] == [6, 6, 0]
+    server.requests.clear()
+    annotators = [Annotator(base_url=server.url, db="mine.db", fresh=True) for _ in range(2)]
+    for annotator in (*annotators, annotators[1]):
+        annotator.annotate("A fox ran.", "A cat ran.")
+    assert len(server.requests) == 6
+    for annotator in annotators:
+        annotator.close()
+
+
+def test_the_rows_of_a_generator_come_back_themselves(annotator):
+    rows = [MappingProxyType(ROWS[1]), ROWS[7]]
+    kept = list(annotator.filter(iter(rows), "True Analogy"))
+    assert list(map(id, kept)) == list(map(id, rows))
+
+
 @pytest.mark.parametrize("votes", [1, 3])
 def test_a_subgraphs_thread_keeps_nothing_of_its_last_pair(server, votes):
-    with Annotator(base_url=server.url, votes=votes) as annotator:
+    with Annotator(base_url=server.url, votes=votes, db="mine.db") as annotator:
         graph = annotator.as_subgraph(checkpointer=InMemorySaver())
         thread = {"configurable": {"thread_id": "1"}}
         rows = [ROWS[0], {"base": "A fox ran.", "target": ""}, ROWS[1]]

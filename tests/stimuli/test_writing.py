@@ -20,7 +20,7 @@ from a3e.schema import Annotation, Link
 from a3e.stimuli.labels import annotation_in
 from a3e.stimuli.pairs import PairLayout
 from a3e.store.database import Database
-from a3e.store.jobs import Job
+from a3e.store.jobs import Call, Job
 from a3e.store.outputs import Outputs
 from a3e.store.runs import Run
 
@@ -155,7 +155,7 @@ names = st.sampled_from(["a", "annotation", "annotation.label", "input_annotatio
 @given(row=st.dictionaries(names, values))
 def test_joining_a_result_loses_no_field(row):
     with Database(None) as database:
-        run = Run.of(Job.start(database, "job", fresh=False), "run", "test")
+        run = Run.of(Job.start(database, Call("test", {}), fresh=False), "run", "test")
         run.update(field="annotation")
     joined = json.loads(run.join(json.dumps(row), '{"label": null}'))
     assert joined.pop("annotation") == {"label": None}

@@ -146,6 +146,12 @@ def test_a_finished_shard_is_not_done_again(server):
     assert (skipped, len(server.requests)) == ([True, False], 3)
 
 
+def test_a_named_output_that_was_edited_after_its_folder_moved_is_kept(server):
+    Path("emu.embedded.parquet").write_text("mine")
+    assert library.export(12, "emu.embedded.parquet") == [Path("emu.embedded-2.parquet")]
+    assert Path("emu.embedded.parquet").read_text() == "mine"
+
+
 def test_old_outputs_are_scored_and_never_lost(server):
     assert json.loads(a3e("eval", "fox.annotated.jsonl", "--json").stdout)[0]["accuracy"] == 1
     a3e("annotate", "fox.jsonl", "--base-url", server.url)

@@ -38,13 +38,13 @@ class Models:
         """By the model's role and the name that the user gave, either of which may be empty."""
         self._thread, self._job, self._resumed = thread, job, resumed
         self._batch_files, self._outputs = batch_files, outputs
-        self._chats: dict[tuple[str, tuple[str, ...]], ChatModel] = {}
+        self._chats: dict[tuple[str | int, tuple[str, ...]], ChatModel] = {}
         self._models: list[Model] = []
 
     def language_model(self, settings: Settings, role: str = "") -> Model:
         """Connect to a language model, or load it, once however many tasks ask it."""
         name = settings.model if isinstance(settings.model, str) else ""
-        place = (name, settings.base_urls)
+        place = (name or id(settings.model), settings.base_urls)
         if place not in self._chats:
             self._chats[place] = self._connect(settings)
             if earlier := self._earlier_identity(role + name, self._chats[place], settings):

@@ -8,7 +8,15 @@ import platform
 import time
 import uuid
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable, Iterator, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Sequence,
+)
 from contextlib import aclosing, suppress
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
@@ -38,7 +46,7 @@ log = logging.getLogger("a3e")
 
 T = TypeVar("T")
 
-OnRows = Callable[[Run, int, int], None]
+OnRows = Callable[[Run, int, int], Awaitable[None] | None]
 """Hears that the rows after one position, up to and with another, have been worked on."""
 Schedule = Callable[[Run, int], AsyncGenerator[list[Row]]]
 """Hands out a run's pending rows in batches of at most a size, where not all may be needed."""
@@ -59,13 +67,14 @@ class Runner:
         self.thread = LoopThread(on_close=self._close_models)
         self.resumed: Run | None = None
         self._database: Database | None = None
-        self._streams: dict[str, tuple[Loop, Run | None]] = {}
+        self._streams: dict[str, Loop] = {}
+        self._streamed_runs: dict[str, Run] = {}
         self._batch_files: BatchFiles | None = None
         self._last_run: Run | None = None
         try:
             self._begin()
-        except BaseException:
-            self.close()
+        except BaseException as error:
+            self.__exit__(None, error, None)
             raise
 
     @property
@@ -77,7 +86,7 @@ class Runner:
     def job(self) -> Job:
         if self.resumed:
             return Job.load(self.database, self.resumed.job)
-        return Job.start(self.database, self._call.key(self.database), fresh=self.settings.fresh)
+        return Job.start(self.database, self._call, fresh=self.settings.fresh)
 
     def open(self, source: Source) -> Source:
         """Check a source before any model is loaded. A resumed run goes on with its own rows."""
@@ -120,32 +129,29 @@ class Runner:
 
     def begin_stream(self, task: Task) -> None:
         """Get ready for `stream`. With a database, all that the task streams is one run."""
-        run, cache = None, self.cache_for(task) if self.settings.db else None
-        if cache:
-            run = self._find_run(task, Source("rows", None, (), dict), cache)
-            run.update(state="done", read=True)
-        self._streams[task.fingerprint] = Loop(task, cache, self.thread), run
+        cache = self.cache_for(task) if self.settings.db else None
+        self._streams[task.fingerprint] = Loop(task, cache, self.thread)
 
     async def stream(
         self, task: Task, rows: Iterable[tuple[T, Item]] | AsyncIterable[tuple[T, Item]]
     ) -> AsyncGenerator[list[tuple[T, Result]]]:
         """Results for rows and their items as they come, lazily, on whichever loop is running."""
-        loop, run = self._streams[task.fingerprint]
+        loop = self._streams[task.fingerprint]
         batches = in_batches(rows, task.rows_per_batch)
         results = loop.results(batches, lambda row: row[1], Window(task.parallel))
         async with aclosing(results):
             async for batch in results:
                 finished = [(row, item, result) for (row, item), result in batch if result]
-                if run:
-                    await self.thread.call(self._append(run, finished))
+                if self.settings.db:
+                    await self.thread.call(self._append(task, [each[1:] for each in finished]))
                 yield [(row, result) for row, _, result in finished]
 
     def record(self, task: Task, item: Item, result: Result) -> None:
         """Add to a task's streamed run a result that the caller's own graph has made."""
-        if run := self._streams[task.fingerprint][1]:
+        if self.settings.db:
             # The caller may have changed the graph's state, so no other row may reuse the result.
             (stored,) = self.cache_for(task).add_results({uuid.uuid4().hex: result}).values()
-            self.thread.wait(self._append(run, [(None, item, stored)]))
+            self.thread.wait(self._append(task, [(item, stored)]))
 
     def cache_for(self, task: Task) -> Cache:
         return self.job.cache(map(digest, task.identities))
@@ -172,7 +178,8 @@ class Runner:
                 self.job.finish()
             elif isinstance(error, A3EError) and not isinstance(error, PausedError):
                 with suppress(A3EError):
-                    self.job.note_waiting(None)
+                    if "job" in vars(self):
+                        self.job.note_waiting(None)
             elif error and self._last_run and not self._batch_files and self.settings.db:
                 error.add_note(f"Go on with: {self._last_run.command_line('resume')}")
         finally:
@@ -182,6 +189,8 @@ class Runner:
         settings, self._began = self.settings, time.monotonic()
         self.outputs = Outputs(None)
         if settings.resume:
+            if not settings.db:
+                raise A3EError("`resume` needs `db`, the database that holds the run.")
             self._database = Database(settings.db, create=False)
             self.resumed = Run.find(self._database, settings.resume)
         if settings.db:
@@ -200,12 +209,14 @@ class Runner:
         if hasattr(self, "models"):
             await self.models.close()
 
-    async def _append(self, run: Run, finished: Sequence[tuple[object, Item, Result]]) -> None:
+    async def _append(self, task: Task, finished: Sequence[tuple[Item, Result]]) -> None:
         with self.database.transaction():
-            rows = run.add_rows(
-                ("row", item.get("error"), to_json(item)) for _, item, _ in finished
-            )
-            run.save_results(zip(rows, (result for *_, result in finished), strict=True))
+            if not (run := self._streamed_runs.get(task.fingerprint)):
+                run = self._find_run(task, Source("rows", None, (), dict), self.cache_for(task))
+                run.update(state="done", read=True)
+                self._streamed_runs[task.fingerprint] = run
+            rows = run.add_rows(("row", item.get("error"), to_json(item)) for item, _ in finished)
+            run.save_results(zip(rows, (result for _, result in finished), strict=True))
             run.update(seconds=time.monotonic() - self._began)
 
     def _in_round(self, work: Callable[[], list[Run]]) -> list[Run]:
@@ -219,7 +230,8 @@ class Runner:
         schedule: Schedule | None = None,
     ) -> Run:
         cache, calls_before = self.cache_for(task), self.models.calls_made()
-        run = self._last_run = self._find_run(task, source, cache)
+        with self.database.transaction():
+            run = self._last_run = self._find_run(task, source, cache)
         with run.running():
             self.job.note_waiting(None)
             if source.digest:
@@ -295,10 +307,8 @@ class Runner:
                     finished = [(row, result) for row, result in batch if result]
                     run.save_results(finished)
                     counts.update(rows=len(finished), failed=sum(not r.ok for _, r in finished))
-                    if on_rows:
-                        on_rows(run, position, position := batch[-1][0].position)
-            if on_rows:
-                on_rows(run, position, run.count_rows())
+                    await _tell(on_rows, run, position, position := batch[-1][0].position)
+            await _tell(on_rows, run, position, run.count_rows())
         finally:
             showing.cancel()
             await asyncio.wait([showing])
@@ -309,6 +319,11 @@ class Runner:
             from .progress import Progress
 
             await Progress(counts, initial, total, self.models.calls_made).show()
+
+
+async def _tell(on_rows: OnRows | None, run: Run, after: int, through: int) -> None:
+    if on_rows and (waiting := on_rows(run, after, through)):
+        await waiting
 
 
 def _packages() -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import os
 import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
@@ -25,7 +26,7 @@ class LoopThread:
     """
 
     def __init__(self, on_close: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        self._on_close = on_close
+        self._on_close, self._process = on_close, os.getpid()
         self._is_closing, self._closing = False, threading.RLock()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, name="a3e", daemon=True)
@@ -77,6 +78,9 @@ class LoopThread:
             self._thread.join(_CLOSING_SECONDS)
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        if self._process != os.getpid():
+            work.close()
+            raise A3EError("An iterator cannot go on in a forked process. Start a new one there.")
         with self._closing:
             if self._is_closing:
                 work.close()
