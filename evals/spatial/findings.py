@@ -54,7 +54,7 @@ def prompting_effects(runs: Runs) -> Iterator[str]:
             yield (
                 f"{subject} {_verdict(own)}, after Holm's correction for "
                 f"{_count(len(tests), 'test')}. Uncorrected, p < 0.05 in "
-                f"{sum((test.gain.p or 1) < 0.05 for test in own)} of its {len(own)}."
+                f"{sum((test.gain.p or 1) < 0.05 for test in own)} of its {len(own)} tests."
             )
             for title, clear in groupby(filter(_is_clear, own), lambda test: test.run.title):
                 yield f"For {title} it {'; '.join(map(_change, clear))}."

@@ -153,8 +153,10 @@ def _human_sets(answers: list[Answer]) -> dict[str, Shares]:
         "richardson": {verb: shares_of(n.richardson, _TENTHS_OF_A_PERCENT) for verb, n in listed},
         "bueno": {verb: shares_of(norm.bueno) for verb, norm in listed},
     }
-    if answers:
-        sets["survey"] = {verb: shares_of(each) for verb, each in _counts(answers).items()}
+    if counts := _counts(answers):
+        # In a fixed order, so that the order of the files cannot change the resampling.
+        verbs = dict.fromkeys([*norms(), *sorted(counts)])
+        sets["survey"] = {verb: shares_of(counts[verb]) for verb in verbs if verb in counts}
     return sets
 
 
