@@ -118,6 +118,7 @@ TO_THE_USER = _any_of(
     r"\b(?:I|me)\b.*\byour?\b|\byour?\b.*(?:\b(?:I|me)\b|\?)|\bif you(?:'d| would| need)\b",
     r"^\W*(?:hope (?:you|th|it)|let me|end of (?:the )?story)",
 )
+SAYING = _any_of(r"\b(?:said|says|asked|told)\b")
 PERSON = _any_of(r"\b(?:I|me|my|we|our|your?)\b")
 EXPLANATION = _any_of(
     r"[.!?] (?:the (?:parallel|similarity|mapping) (?:is|lies|here)\b|why (?:it|this) works)",
