@@ -26,7 +26,7 @@ def test_a_filter_spares_the_pairs_that_cannot_be_wanted(server):
         "label": None,
     }
     with Annotator(base_url=server.url, cascade=True) as cascade:
-        decisions = list(cascade.decide([*ROWS, unreadable], keep="True Analogy"))
+        decisions = list(cascade.decide([*ROWS, unreadable], keep="True Analogy", screens=False))
     spared = [each for each in decisions if each.annotation.annotator == "embedded"]
     assert {each.outcome for each in spared} == {"rejected"}
     assert "True Analogy" not in {each.row["label"] for each in spared}
