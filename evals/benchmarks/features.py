@@ -1,9 +1,28 @@
-"""Every other command, on a small and a large input."""
+"""Every other command and library function, on a small and a large input."""
 
+import sys
 from pathlib import Path
 
 from .inputs import answer_anything, server_taking, write_pairs
 from .measuring import A3E, Figures, Options, measure
+
+_PROGRAM = """
+import json, a3e
+pairs, bases, annotated = (
+    list(map(json.loads, open(name))) for name in ({pairs!r}, {bases!r}, "annotated.jsonl")
+)
+server = dict(base_url={url!r}, concurrency=256)
+{call}
+"""
+_CALLS = (
+    "a3e.annotate(pairs, 'library.jsonl', **server)",
+    "a3e.evaluate(pairs, **server)",
+    "a3e.synthesize(bases, **server)",
+    "a3e.report(annotated, 'library.html')",
+    "a3e.make_dataset(annotated, f'library-{len(pairs)}')",
+    "a3e.spatial.score('spatial')",
+)
+"""Each gets its rows in memory, and no database."""
 
 
 def features(options: Options) -> Figures:
@@ -28,11 +47,19 @@ def features(options: Options) -> Figures:
             reading = {
                 "report": ("report", "annotated.jsonl", "-o", "report.html"),
                 "eval of an annotated file": ("eval", "annotated.jsonl"),
+                "dataset": ("dataset", "annotated.jsonl", "-o", f"set-{count}"),
                 "spatial score": ("spatial", "score", *runs),
                 "spatial report": ("spatial", "report", *runs),
             }
             for name, words in reading.items():
                 yield f"{name} ({count:,})", measure(*A3E, *words)
+            files = {"pairs": str(pairs), "bases": str(bases), "url": server.url}
+            for call in _CALLS:
+                program = _PROGRAM.format(call=call, **files)
+                yield (
+                    f"{call.partition('(')[0]} ({count:,})",
+                    measure(sys.executable, "-c", program),
+                )
 
 
 def _verbs(count: int) -> tuple[object, ...]:
