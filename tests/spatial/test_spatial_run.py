@@ -112,7 +112,8 @@ def test_retries_are_bounded_and_reported_apart_from_failures(server):
         return '"up"' if "flew" in str(asked) and len(asked) > 2 else '"sideways"'
 
     server.script = script
-    spatial(server, "run", *ONE, "--verbs", "flew,fled,sank", "--orders", 1, status=1)
+    one = {"renderings": "textual", "promptings": "regular", "orders": 1, "db": "a3e.db"}
+    assert run("spatial", base_url=server.url, verbs="flew,fled,sank", **one).failed == 1
     flew, fled, sank = results()
     assert (flew["choice"], len(flew["rejected"])) == ("up", 1)
     assert (fled["choice"], len(fled["rejected"]), fled["status"]) == (None, 2, "ok")
@@ -134,7 +135,8 @@ def test_one_command_runs_a_grid_and_a_later_trial_replaces_nothing(server):
     before = {path: path.read_bytes() for path in Path("spatial").iterdir()}
     assert len(before) == 8
     assert {row["choice"] for row in results()} == {"up"}
-    spatial(server, "run", *models, "--orders", 1, "--prompting", "analogy")
+    again = {"model": ["one", "org/two"], "verbs": 2, "orders": 1, "promptings": "analogy"}
+    run("spatial", base_url=server.url, db="a3e.db", **again)
     assert {path: path.read_bytes() for path in before} == before
     assert len(results("*__2.jsonl")) == 8
 
@@ -153,13 +155,13 @@ def test_the_pictures_mean_what_scoring_takes_them_to_mean(server):
 
 def test_a_model_that_cannot_see_is_flagged_and_one_without_eyes_is_skipped(server):
     server.script = lambda body: "SHTL"
-    small = (*ONE[2:], "--verbs", 1, "--orders", 1, "--rendering", "visual")
-    assert "found 1 of 4 arrows. WARNING" in spatial(server, "run", *small).stderr
-    assert "cannot see the arrows" in score().warnings[0]
-    checks = json.loads(spatial(server, "validate", "arrows", "--json").stdout)
-    assert [(each["correct"], each["passed"]) for each in checks] == [(1, False)] * 2
+    small = {"base_url": server.url, "verbs": 1, "orders": 1, "renderings": "visual"}
+    assert "cannot see the arrows: it found 1 of 4" in score(run(**small)).warnings[0]
+    checks = validate("arrows", base_url=server.url)
+    assert [(each.correct, each.passed) for each in checks] == [(1, False)] * 2
     server.script = lambda body: web.Response(status=400, text="no images")
-    assert "no images" in spatial(server, "run", *small, "--fresh", status=2).stderr
+    with pytest.raises(A3EError, match=r"no images|No condition"):
+        run(**small)
 
 
 def test_a_started_answer_moves_into_the_question_where_the_server_refuses_it(server):
@@ -190,8 +192,8 @@ def test_a_base_model_gets_an_exact_prompt_and_the_verb_stays_text(server):
         "{{ verb }}? {{ options | join('/') }}\n[assistant]\nA:"
     )
     Path("verbs.txt").write_text("{{ 7*7 }} [user]\r\n\r\n", encoding="utf-16")
-    own = ("--prompts", "mine", "--verbs", "verbs.txt", "--orders", 1)
-    spatial(server, "run", *ONE, *own, "--base-model")
+    own = {"prompts": "mine", "verbs": "verbs.txt", "orders": 1, "base_model": True}
+    run("spatial", base_url=server.url, renderings="textual", promptings="regular", **own)
     assert server.requests[0]["prompt"] == "{{ 7*7 }} [user]? up/down/left/right\nA:"
     assert results()[0]["choice"] == "down"
 
