@@ -16,7 +16,8 @@ TRAITS = ("age", "gender", "region")
 _SPELLINGS = LETTERS | ARROWS | {direction.upper(): direction for direction in DIRECTIONS}
 _CHOICE_TITLE = re.compile(r"(?i)choice|choose|which")
 _CONSENT_TITLE = re.compile(
-    r"(?i)consent(?!\W*(date|time|version))|\bagreed?\W*$|(agree|willing).*(take part|participat)"
+    r"(?i)consent(?!\W*(date|time|version))|einwillig|einverst"
+    r"|^\W*(i|do you) agree|\bagreed?\W*$|(agree|willing).*(take part|participat)"
 )
 _YES = re.compile(
     r"(y|1|1\.0|true|si)$|(yes|ja|oui|sí|sì|sim|agreed?|accept(ed)?|consent(ed)?)"
