@@ -13,7 +13,7 @@ from browser import (  # noqa: F401
     running_firefox,
     texts,
 )
-from support import read_jsonl
+from support import read_jsonl, wait_until
 
 from a3e.spatial import score, survey
 from a3e.stimuli.spatial.verbs import norms
@@ -103,7 +103,7 @@ def test_a_copy_is_confirmed_and_the_next_participant_starts_afresh(page):
     page.click("#leave summary")
     assert page.is_visible("#unsaved")
     page.click("#copy")
-    page.wait_for_function("document.getElementById('status').innerText.includes('message')")
+    wait_until(lambda: "message" in page.inner_text("#status"), 30)
     page.click("[name=received]")
     assert "You have a copy" in page.inner_text("#status") and not page.is_visible("#unsaved")
     page.click("#erase")
