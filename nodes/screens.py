@@ -64,9 +64,9 @@ def _is_only_in(target: str, base: str, pattern: re.Pattern[str]) -> bool:
 def _ends_with_the_user(story: str) -> bool:
     """Whether a story in the third person turns to its reader in its last sentence."""
     *earlier, last = re.split(r"(?<=[.!?]) ", story)
-    is_addressed = len(last) < _OPENING and phrases.TO_THE_USER.search(last)
-    is_addressed = is_addressed and not phrases.SAYING.search(last)
-    return bool(earlier and is_addressed) and not any(map(phrases.PERSON.search, earlier))
+    if not earlier or len(last) > _OPENING or phrases.SAYING.search(last):
+        return False
+    return bool(phrases.TO_THE_USER.search(last)) and not any(map(phrases.PERSON.search, earlier))
 
 
 def _words(story: str) -> list[str]:

@@ -291,3 +291,14 @@ def test_the_card_has_the_licence_and_no_path_or_server(server):
     assert "model-written, by `llama`" in card and "model-labelled, by `a3e:llama`" in card
     for private in ("secret", "127.0.0.1", str(Path.cwd()), made.accepted[0]["target"], "Mara"):
         assert private not in card
+
+
+def test_a_larger_data_set_and_an_edited_card_are_kept(server):
+    server.script, options = ScriptedGenerator(), {"base_url": server.url, "db": "a3e.db"}
+    for count in (4, 2):
+        library.synthesize("bases.jsonl", True, count=count, **options)
+    assert [len(outputs(f"bases.synthesized{end}")[0]) for end in ("", "-2")] == [4, 2]
+    library.synthesize("bases.jsonl", "p.jsonl", count=2, **options)
+    Path("p.card.md").write_text("Mine.")
+    library.synthesize("bases.jsonl", "p.csv", count=2, **options)
+    assert Path("p.card.md").read_text() == "Mine."
