@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING, Literal, Unpack
 from .errors import A3EError
 from .evals.spatial.data import StudyData, analogy_rows, gather
 from .evals.spatial.kappa import Kappa, rater_agreement
-from .evals.spatial.results import Labelling, Page, Report, Scores, Study, Validation
+from .evals.spatial.results import (
+    Labelling,
+    Page,
+    Report,
+    Scores,
+    Study,
+    Validation,
+)
 from .schema import Item
 from .settings import STANDARD_STREAM, ModelOptions, PathLike, Settings
 from .stimuli.reading import Data, is_stream, path_of, read_text, unzipped
