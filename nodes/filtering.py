@@ -12,7 +12,7 @@ from a3e.schema import Annotation, FilterOutcome, Item, Label
 from a3e.settings import Settings
 from a3e.store.runs import Run
 
-ANALOGIES = frozenset(label for label in Label if label.is_analogy)
+ANALOGIES = frozenset((Label.LITERALLY_SIMILAR, Label.TRUE_ANALOGY))
 RULED_OUT = 0.02
 """Below this probability for all wanted labels together, a pair clearly has none of them."""
 SURE = 0.9

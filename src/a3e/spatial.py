@@ -20,8 +20,10 @@ from .evals.spatial.results import (
     Report,
     Scores,
     Study,
+    StudyRun,
     Validation,
 )
+from .evals.spatial.scores import HumanScores, RunScores
 from .schema import Item
 from .settings import STANDARD_STREAM, ModelOptions, PathLike, Settings
 from .stimuli.reading import Data, is_stream, path_of, read_text, unzipped
@@ -36,9 +38,23 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
 __all__ = [
-    *("kappa", "label", "report", "run", "score", "survey", "validate"),
-    *("HumanScores", "Kappa", "Labelling", "Page", "Report", "RunScores", "Scores", "Study"),
-    *("StudyRun", "Validation"),
+    "HumanScores",
+    "Kappa",
+    "Labelling",
+    "Page",
+    "Report",
+    "RunScores",
+    "Scores",
+    "Study",
+    "StudyRun",
+    "Validation",
+    "kappa",
+    "label",
+    "report",
+    "run",
+    "score",
+    "survey",
+    "validate",
 ]
 
 log = logging.getLogger("a3e")

@@ -13,9 +13,9 @@ from a3e import A3EError, Annotator, PausedError
 from a3e.errors import InvalidReplyError, RowError
 from a3e.evals.scripted import ScriptedServer, completion, scripted_a3e
 from a3e.models.chat import Reply, Request, same_model, without_addresses
-from a3e.models.connect import connect
 from a3e.models.model import Model, reply_key
 from a3e.models.replies import CheckFailedError, ReplyModel
+from a3e.runner.models import connect
 from a3e.settings import Settings
 
 ROWS = marked_pairs(6)
