@@ -72,9 +72,11 @@ class RunSummary:
 
     def lines(self) -> Iterator[str]:
         if self.failed:
-            advice = f" To try them again: {self.resume_command}" if self.resume_command else ""
-            yield f"{self.failed:,} failed.{advice}"
+            yield f"{self.failed:,} failed:"
             yield from (f"  {printable(cause)}" for cause in self.failures)
+            if self.resume_command:
+                mend = "Mend a faulty row in the input, and repeat the command."
+                yield f"{mend} For any other cause, try again: {self.resume_command}"
         if self.usage:
             now = "" if self.calls_made is None else f"; made just now: {self.calls_made:,} calls"
             yield f"Tokens: {_tokens(Counter(self.usage))}{now}."
@@ -287,7 +289,7 @@ class Run:
             run=self.id if self.database.path else None,
             ok=states["ok"],
             failed=states["failed"],
-            failures=[f"row {row.position}: {each.fields['error']}" for row, each in failures],
+            failures=[_with_place(row, each.fields["error"]) for row, each in failures],
             usage=dict(self.usage()),
             calls_made=self.calls_made,
             resume_command=self.command_line("resume"),
@@ -311,6 +313,10 @@ class Run:
         return to_json(
             {prefix * (name.partition(".")[0] == key) + name: v for name, v in fields.items()}
         )
+
+
+def _with_place(row: Row, error: str) -> str:
+    return error if error.startswith(row.place) else f"{row.place}: {error}"
 
 
 def free_name(name: str, taken: Container[str]) -> str:

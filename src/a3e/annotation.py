@@ -303,7 +303,7 @@ def _annotate_on_ray(
         failures=[error for error in errors if error][:1],
         usage=dict(_total(each.usage for each in manifests)),
         calls_made=None,
-        resume_command="repeat the command",
+        resume_command="the same command",
         annotator=manifests[0].annotator,
         labels={label: labels[label] for label in Label},
         need_review=sum(each.need_review for each in manifests),
