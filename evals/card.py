@@ -30,6 +30,8 @@ class Card:
     labellers: Mapping[str | None, int]
     """How many labels each annotator gave; None for the input's own."""
     need_review: int
+    overruled: int = 0
+    """How many of the input's own labels differ from the annotator's."""
     removed: Mapping[str, int]
     license: str | None
     selection: Item | None = None

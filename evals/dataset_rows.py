@@ -19,25 +19,37 @@ from a3e.errors import RowError
 from a3e.jsontext import printable, to_json
 from a3e.schema import Annotation, Item, Label
 from a3e.stimuli.duplicates import StoryIndex
-from a3e.stimuli.labels import Gold, annotation_in
+from a3e.stimuli.labels import (
+    ANALOGY,
+    GOLD_NAMES,
+    LABEL_SOURCE,
+    NO_ANALOGY,
+    Gold,
+    annotation_in,
+    has_model_label,
+    judged_label,
+)
 from a3e.stimuli.pairs import PairLayout
 from a3e.stimuli.reading import Data, path_of
-from a3e.stimuli.splits import Numbers, Places
+from a3e.stimuli.records import find_column, value_in
+from a3e.stimuli.splits import DUPLICATE, MERGED, Numbers, Places, repeats
 from a3e.store.parquet import ANNOTATION_TYPE
 
 from .card import public_name
 
 log = logging.getLogger("a3e")
 
-_NAMES: dict[Gold, str] = {True: "Analogy"} | {label: label.value for label in Label}
-LABELS = [*_NAMES.values(), "No Analogy"]
+_NAMES: dict[Gold, str] = {True: ANALOGY} | {label: label.value for label in Label}
+LABELS = [*_NAMES.values(), NO_ANALOGY]
 """Yes-or-no gold gives the first and the last."""
 
-_OWN_COLUMNS = dict.fromkeys(("base", "target", "label", "generator"), pa.string())
+_OWN_COLUMNS = dict.fromkeys(("base", "target", "label", LABEL_SOURCE, "generator"), pa.string())
 _OF_SYNTHESIS = (
     *("wanted", "label", "origin", "outcome", "outcome_reason"),
     *("rounds", "tokens", "attempts", "error"),
 )
+_INDEX = ("", "Unnamed: 0", "__index_level_0__")
+"""What pandas calls an index without a name."""
 _TYPES = {
     frozenset([bool]): pa.bool_(),
     frozenset([int]): pa.int64(),
@@ -54,23 +66,34 @@ class Credits:
     writers: Counter[str | None] = field(default_factory=Counter)
     labellers: Counter[str | None] = field(default_factory=Counter)
     need_review: int = 0
+    overruled: int = 0
 
     def add(self, row: Item) -> None:
         annotation = row["annotation"] or {}
-        names = (self.writers, row["generator"]), (self.labellers, annotation.get("annotator"))
+        model = annotation.get("annotator", "unnamed") if row[LABEL_SOURCE] == "model" else None
+        names = (self.writers, row["generator"]), (self.labellers, model)
         for counts, name in names:
             counts[
                 name if not name or name in counts or len(counts) < _MOST_NAMES else "others"
             ] += 1
-        self.need_review += annotation.get("needs_review", False)
+        if model:
+            self.need_review += annotation.get("needs_review", False)
+        elif annotation:
+            self.overruled += row["label"] not in (
+                annotation["label"],
+                _yes_or_no(annotation["label"]),
+            )
 
 
 class DatasetRows:
     """`texts` and `spool` are empty temporary files."""
 
-    def __init__(self, layout: PairLayout, texts: IO[bytes], spool: IO[bytes]) -> None:
+    def __init__(self, texts: IO[bytes], spool: IO[bytes]) -> None:
         self.stories, self.removed, self.unreadable = StoryIndex(texts), Counter[str](), 0
-        self._layout, self._spool, self._numbers = layout, spool, array("i")
+        self.was_filtered = False
+        """Whether any row shows that `filter` or `synthesize` chose among the pairs."""
+        self._spool, self._numbers = spool, array("i")
+        self._is_gold, self._is_annotated = bytearray(), bytearray()
         self._kinds: defaultdict[str, set[type]] = defaultdict(set)
 
     @property
@@ -82,12 +105,14 @@ class DatasetRows:
     def labels(self) -> Numbers:
         return self.numbers[:, 2]
 
-    def read(self, data: Data) -> None:
-        for record in self._layout.read(data):
+    def read(self, data: Data, layout: PairLayout) -> None:
+        for record in layout.read(data):
             try:
                 if record.error:
                     raise RowError(record.error)
-                reason = _rejection(record.fields) or self._add(record.fields)
+                outcome = _outcome(record.fields)
+                self.was_filtered |= bool(outcome)
+                reason = _rejection(record.fields, outcome) or self._add(record.fields, layout)
             except RowError as error:
                 reason, self.unreadable = "unreadable", self.unreadable + 1
                 if self.unreadable <= _ERRORS_SHOWN:
@@ -96,10 +121,23 @@ class DatasetRows:
             if reason:
                 self.removed[reason] += 1
 
-    def count_conflicts(self, places: Places) -> int:
-        """How many pairs stand under several labels."""
-        pairs = np.ascontiguousarray(np.sort(self.numbers[places >= 0, :2])).view(np.int64)
-        return int((np.unique(pairs, return_counts=True)[1] > 1).sum())
+    def merge_repeats(self) -> Places:
+        """Leave each pair one row. As in `fit`, gold wins over an annotation, and else the later.
+
+        A gold label goes to the pair's annotated row, which says more than a correction does.
+        """
+        labels, is_gold = self.labels, self._is_gold
+        places = np.zeros(len(labels), np.int16)
+        for rows in repeats(self.numbers):
+            winner = max(reversed(rows), key=is_gold.__getitem__)
+            label = labels[winner]
+            fitting = [at for at in rows if is_gold[winner] or labels[at] == label]
+            kept = max(fitting, key=self._is_annotated.__getitem__)
+            places[rows] = DUPLICATE if (labels[rows] == label).all() else MERGED
+            if LABELS[labels[kept]] in (ANALOGY, NO_ANALOGY):
+                label = LABELS.index(_yes_or_no(LABELS[label]))
+            places[kept], labels[kept], is_gold[kept] = 0, label, is_gold[winner]
+        return places
 
     def write(self, places: Places, paths: Sequence[Path]) -> Credits:
         """Every split gets the same column types, or `load_dataset` would refuse them."""
@@ -115,6 +153,8 @@ class DatasetRows:
             for number, place in enumerate(places.tolist(), 1):
                 row = pickle.load(self._spool)
                 if place >= 0:
+                    row["label"] = LABELS[self._numbers[3 * number - 1]]
+                    row[LABEL_SOURCE] = "input" if self._is_gold[number - 1] else "model"
                     credits.add(row)
                     chunks[place].append(row | {name: _text(row.get(name)) for name in texts})
                 if number == len(places) or self._spool.tell() > flushed + _CHUNK_BYTES:
@@ -125,31 +165,37 @@ class DatasetRows:
                             chunk.clear()
         return credits
 
-    def _add(self, fields: Item) -> str | None:
+    def _add(self, fields: Item, layout: PairLayout) -> str | None:
         """Returns why the row has no place, if so."""
-        layout = self._layout
-        annotation = None if layout.gold_column else annotation_in(fields)
-        label = annotation.label if annotation else layout.gold_in(fields)
+        label, is_gold, annotation = _label_in(fields, layout)
         if label is None:
             return "not labelled" if not annotation else f"{annotation.status}, so not labelled"
-        pair, name = layout.pair_in(fields), _NAMES.get(label, LABELS[-1])
-        row = self._other_fields(fields) | pair._asdict() | {"label": name, "annotation": None}
-        row["generator"] = _generator(fields)
-        if annotation:
+        pair = layout.pair_in(fields)
+        row = self._other_fields(fields, layout) | pair._asdict()
+        row |= {"generator": _generator(fields), "annotation": None}
+        if annotation and annotation.label:
             annotation.annotator = public_name(annotation.annotator)
             row["annotation"] = _as_plain(annotation)
         pickle.dump(row, self._spool)
-        self._numbers.extend([*map(self.stories.add, pair), LABELS.index(name)])
+        number = LABELS.index(_NAMES.get(label, NO_ANALOGY))
+        self._numbers.extend([*map(self.stories.add, pair), number])
+        self._is_gold.append(is_gold)
+        self._is_annotated.append(bool(row["annotation"]))
         return None
 
-    def _other_fields(self, fields: Item) -> Item:
-        """Without the record of synthesis, whose earlier attempts might belong to another split."""
-        left_out = {*self._layout.columns.pick(fields), "base", "target", "generator"}
+    def _other_fields(self, fields: Item, layout: PairLayout) -> Item:
+        """Without the record of synthesis, whose earlier attempts might belong to another split.
+
+        No column but `label` keeps a name that `eval` would take for gold.
+        """
+        left_out = {*layout.columns.pick(fields), "base", "target", "generator", *_INDEX}
         left_out.update(_OF_SYNTHESIS if _is_synthesized(fields) else ())
+        left_out.update([LABEL_SOURCE] * (fields.get(LABEL_SOURCE) in ("model", "input")))
+        gold = find_column(fields, *GOLD_NAMES)
         others = {
-            f"input_{name}" if name == "label" else name: value
+            f"input_{name}" if find_column([name], *GOLD_NAMES, LABEL_SOURCE) else name: value
             for name, value in fields.items()
-            if name not in left_out and name.partition(".")[0] != "annotation"
+            if name not in left_out and name != gold and name.partition(".")[0] != "annotation"
         }
         for name, value in others.items():
             if value is not None:
@@ -162,22 +208,64 @@ def _is_synthesized(fields: Item) -> bool:
     return "wanted" in fields and "attempts" in fields
 
 
-def _rejection(fields: Item) -> str | None:
-    """Why `filter` or `synthesize` did not keep the row."""
-    annotation = fields.get("annotation")
-    outcome = annotation.get("outcome") if isinstance(annotation, dict) else None
-    outcome = outcome or fields.get("outcome" if _is_synthesized(fields) else "annotation.outcome")
+def _label_in(fields: Item, layout: PairLayout) -> tuple[Gold | None, bool, Annotation | None]:
+    """The row's label, whether it is the input's own, and the annotation as the model gave it."""
+    annotation, edited = annotation_in(fields), None
+    judged = judged_label(fields) if annotation and annotation.label else None
+    if annotation and judged and judged != annotation.label:
+        edited = annotation.label
+        annotation = annotation.model_copy(update=judged.judgements._asdict() | {"label": judged})
+    own: Gold | None = annotation.label if annotation else None
+    gold = None if layout.gold_column == "annotation.label" else _gold_in(fields, layout)
+    if not layout.gold_column and has_model_label(fields):
+        # The row may have been annotated again since a model filled its `label`.
+        earlier = value_in(fields, "input_annotation.label")
+        earlier = earlier or _object(fields.get("input_annotation")).get("label")
+        if not annotation or gold in (own, earlier, fields.get("wanted")):
+            own, gold = (own if annotation else gold), None
+    gold = edited if gold is None else gold
+    return (own, False, annotation) if gold is None else (gold, True, annotation)
+
+
+def _gold_in(fields: Item, layout: PairLayout) -> Gold | None:
+    try:
+        return layout.gold_in(fields)
+    except RowError as error:
+        raise RowError(
+            f"column {layout.gold_name(fields)!r}: {error}. Correct it or, for the model's "
+            "labels alone, pass --gold-column annotation.label."
+        ) from None
+
+
+def _yes_or_no(name: str) -> str:
+    if name in (ANALOGY, NO_ANALOGY):
+        return name
+    return ANALOGY if Label(name).is_analogy else NO_ANALOGY
+
+
+def _outcome(fields: Item) -> Any:
+    """What `filter` or `synthesize` decided, where the row says."""
+    is_decision = fields.keys() >= {"row", "annotation", "outcome", "reason"}
+    column = "outcome" if is_decision or _is_synthesized(fields) else "annotation.outcome"
+    return _object(fields.get("annotation")).get("outcome") or fields.get(column)
+
+
+def _rejection(fields: Item, outcome: object) -> str | None:
     if outcome in ("rejected", "undecided", "copy", "duplicate", "failed"):
         return f"not kept by {'synthesize' if _is_synthesized(fields) else 'filter'}: {outcome}"
     return None
 
 
-def _generator(fields: Item) -> str | None:
-    origin = fields.get("origin")
-    if isinstance(origin, str):  # A table holds it as JSON.
+def _object(cell: Any) -> Item:
+    """A table holds an object as JSON."""
+    if isinstance(cell, str):
         with suppress(ValueError, RecursionError):
-            origin = json.loads(origin)
-    name = fields.get("generator") or (isinstance(origin, dict) and origin.get("generator"))
+            cell = json.loads(cell)
+    return cell if isinstance(cell, dict) else {}
+
+
+def _generator(fields: Item) -> str | None:
+    name = fields.get("generator") or _object(fields.get("origin")).get("generator")
     return _text(public_name(name)) if name and isinstance(name, str) else None
 
 

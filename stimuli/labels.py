@@ -9,14 +9,20 @@ from typing import Any
 from pydantic import ValidationError
 
 from a3e.errors import A3EError, RowError
-from a3e.schema import Annotation, Label
+from a3e.schema import Annotation, Judgements, Label
+
+from .records import find_column
 
 Gold = Label | bool
 """One of the six labels, or only whether the pair is an analogy."""
 
 GOLD_NAMES = ("ground_truth", "gold", "gold_label", "label", "is_analogy")
-_YES_OR_NO = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
-    ("false", "no", "n", "0", "0.0"), False
+ANALOGY, NO_ANALOGY = "Analogy", "No Analogy"
+"""How yes and no are shown and published."""
+LABEL_SOURCE = "label_source"
+"""The column in which `dataset` says where a label came from: `model` or `input`."""
+_YES_OR_NO = dict.fromkeys(("true", "yes", "y", "1", "1.0", "analogy"), True) | dict.fromkeys(
+    ("false", "no", "n", "0", "0.0", "no analogy"), False
 )
 _PREFIX = "annotation."
 _ROUNDING = 1e-3
@@ -57,6 +63,19 @@ def annotation_in(row: Mapping[str, Any]) -> Annotation | None:
         raise RowError(f"annotation.{where} cannot be read: {fault['msg']}") from None
     except (A3EError, ValueError, RecursionError) as error:
         raise RowError(f"the annotation cannot be read: {str(error).rstrip('.')}") from None
+
+
+def has_model_label(row: Mapping[str, Any]) -> bool:
+    """Whether the column that would be taken for gold is a `label` that a model filled."""
+    is_ours = ("wanted" in row and "origin" in row) or row.get(LABEL_SOURCE) == "model"
+    return is_ours and find_column(row, *GOLD_NAMES) == "label"
+
+
+def judged_label(row: Mapping[str, Any]) -> Label | None:
+    """The label that follows from a readable annotation's three judgements, if it has them."""
+    fields = row["annotation"] if isinstance(row.get("annotation"), dict) else _in_cells(row)
+    found = [_YES_OR_NO.get(str(fields.get(name)).casefold()) for name in Judgements._fields]
+    return None if None in found else Label.from_judgements(*map(bool, found))
 
 
 def _in_cells(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from a3e.schema import MAX_STORY_CHARACTERS, Pair, clean_story
 
 from .labels import GOLD_NAMES, Gold, parse_gold
 from .questions import EXPANDED, GOLD, Target, expanded, with_answers, with_fields
-from .reading import Data, read_records
+from .reading import Data, is_missing, read_records
 from .records import Columns, Record, find_column, flattened, garbling, value_in
 
 log = logging.getLogger("a3e")
@@ -46,7 +46,8 @@ class LayoutOptions(TypedDict, total=False):
         base_column: The column of the base story, if it has none of the usual names. `a.b` is
             the field b inside a.
         target_column: The same for the target story. Several names, or the name of a column of
-            lists, give a pair for each target. `NAME=LABEL` makes LABEL that column's gold.
+            lists, give a pair for each target. `NAME=LABEL` makes LABEL that column's gold,
+            as does a mapping from names to labels.
         answer_column: The column that says which target is the analogy: by its number, its
             letter, its text or the name of its column.
         answers_from: 0 or 1, the number of the first target, where the answers leave that open.
@@ -56,7 +57,7 @@ class LayoutOptions(TypedDict, total=False):
     """
 
     base_column: str | None
-    target_column: str | Sequence[str] | None
+    target_column: str | Sequence[str] | Mapping[str, str | bool] | None
     answer_column: str | None
     answers_from: int | None
     gold_column: str | None
@@ -69,7 +70,7 @@ class PairLayout:
     """Reads pairs as `LayoutOptions` describe them."""
 
     base_column: str | None = None
-    target_column: str | Sequence[str] | None = None
+    target_column: str | Sequence[str] | Mapping[str, str | bool] | None = None
     answer_column: str | None = None
     answers_from: int | None = None
     gold_column: str | None = None
@@ -104,6 +105,8 @@ class PairLayout:
         hint = "Name them with --base-column and --target-column."
         if any("=" in name for name in self._targets):
             hint = "In NAME=LABEL, the label is yes, no or one of the six."
+        if any("," in name for name in self._targets):
+            hint = "For several targets, repeat --target-column."
         return Columns(tuple(dict.fromkeys(choices)), hint, nested=True)
 
     def read(self, data: Data) -> Iterator[Record]:
@@ -148,6 +151,8 @@ class PairLayout:
     def _targets(self) -> dict[str, Gold | None]:
         """Each named column, with the gold that it was given."""
         given = self.target_column or ()
+        if isinstance(given, Mapping):
+            given = [f"{name}={label}" for name, label in given.items()]
         given = [given] if isinstance(given, str) else given
         if len(targets := dict(map(_name_and_gold, given))) < len(given):
             raise A3EError("A target column is named twice.")
@@ -272,7 +277,7 @@ class PairLayout:
 
 def story_of(value: Any, name: str) -> str:
     """A cell as a story, with even spacing. Raises RowError where it holds none."""
-    story = clean_story(_unpacked(value), name)
+    story = clean_story(None if is_missing(value) else _unpacked(value), name)
     if len(story) < 20 and _NO_STORY.fullmatch(story):
         raise RowError(f"the {name} story is missing: its cell says {story!r}")
     # Evening out the spaces would hide some of the signs.

@@ -23,6 +23,7 @@ from .records import (
     MAX_NESTING,
     MAX_ROW_CHARACTERS,
     Columns,
+    NoRowsError,
     Record,
     check_decoded,
     check_not_utf8,
@@ -71,6 +72,8 @@ def read_records(data: Data, columns: Columns, encoding: str | None = None) -> I
         yield from _with_columns(_read(path, columns, encoding), columns)
     except (OSError, EOFError, zlib.error) as error:
         raise A3EError(f"Cannot read {name}: {getattr(error, 'strerror', 0) or error}.") from error
+    except NoRowsError as error:
+        raise NoRowsError(f"{name}: {error}") from error
     except (A3EError, UnicodeError) as error:
         raise A3EError(f"{name}: {error}") from error
 
@@ -95,7 +98,9 @@ def _with_columns(records: Iterator[Record], columns: Columns) -> Iterator[Recor
             return
     if readable := [record for record in held if not record.error]:
         raise A3EError(columns.not_found(flattened(readable[0].fields)))
-    raise A3EError(f"{held[0].place}: {held[0].error}" if held else "there are no rows.")
+    if not held:
+        raise NoRowsError("there are no rows.")
+    raise A3EError(f"{held[0].place}: {held[0].error}")
 
 
 def rows_of(data: Any) -> Iterable[Any]:
@@ -134,8 +139,13 @@ def _in_memory(place: str, row: Any, columns: Columns) -> Record:
     return Record.unreadable(place, to_json(value), cause)
 
 
+def is_missing(value: object) -> bool:
+    """Frames mark a missing value as NaN, NaT or NA."""
+    is_nan = isinstance(value, float) and value != value
+    return is_nan or type(value).__name__ in ("NAType", "NaTType")
+
+
 def _as_json(value: Any, depth: int = 1) -> Any:
-    """Frames mark a missing value as NaN, NaT or NA, which all become null."""
     if value is None or type(value) in (str, int, bool):
         return value
     if depth > MAX_NESTING:
@@ -148,7 +158,7 @@ def _as_json(value: Any, depth: int = 1) -> Any:
         value = value.astype(f"{value.dtype.kind}8[us]")  # Finer times would become integers.
     if convert := getattr(value, "tolist", None) or getattr(value, "as_py", None):
         return _as_json(convert(), depth + 1)
-    if type(value).__name__ in ("NAType", "NaTType") or (type(value) is float and value != value):
+    if is_missing(value):
         return None
     return to_jsonable_python(value, bytes_mode="base64", fallback=str)
 

@@ -26,6 +26,10 @@ _SUSPECT = re.compile(
 """How UTF-8 looks in a code page. It spares clean text the time that ftfy takes."""
 
 
+class NoRowsError(A3EError):
+    """The input is empty."""
+
+
 class Record(NamedTuple):
     place: str
     """Where the row stands in its file, such as `line 7`."""

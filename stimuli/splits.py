@@ -3,7 +3,7 @@
 A row is three numbers here: its two stories' and its label's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -15,20 +15,26 @@ Numbers = NDArray[np.int32]
 Places = NDArray[np.int16]
 """For each row, the index of its split, or why it has none."""
 
-DUPLICATE, NEAR_DUPLICATE, BRIDGE, SURPLUS = -1, -2, -3, -4
+DUPLICATE, NEAR_DUPLICATE, BRIDGE, SURPLUS, MERGED = -1, -2, -3, -4, -5
 """Why a row is in no split."""
 _COMPARED = 8
 """A row is compared with this many of the last rows kept of its label and clusters."""
 
 
-def assign(rows: Numbers, stories: StoryIndex, shares: Sequence[float], seed: int) -> Places:
-    """Remove the duplicates, and deal the other rows out to splits with these shares."""
+def repeats(rows: Numbers) -> Iterator[list[int]]:
+    """The rows of each pair that comes more than once, either way round."""
+    return _equal_rows(np.sort(rows[:, :2]))
+
+
+def assign(
+    rows: Numbers, places: Places, stories: StoryIndex, shares: Sequence[float], seed: int
+) -> None:
+    """Of the rows that have a place, remove the near-duplicates and deal the others to splits."""
     pairs, labels = stories.clusters()[rows[:, :2]], rows[:, 2]
-    places = _duplicates(rows, pairs, stories)
+    _mark_near_duplicates(rows, places, pairs, stories)
     kept = places == 0
     if len(shares) > 1:
         places[kept] = _split(pairs[kept], labels[kept], np.array(shares), seed)
-    return places
 
 
 def limit_labels(
@@ -45,30 +51,26 @@ def limit_labels(
         places[rows[np.argsort(turns, kind="stable")[most:]]] = SURPLUS
 
 
-def _duplicates(rows: Numbers, pairs: Numbers, stories: StoryIndex) -> Places:
-    """A pair is the same either way round. The first of its kind stays."""
-    places = np.zeros(len(rows), np.int16)
-    _, kinds, counts = np.unique(
-        np.column_stack([np.sort(pairs), rows[:, 2]]),
-        axis=0,
-        return_inverse=True,
-        return_counts=True,
-    )
+def _equal_rows(table: Numbers) -> Iterator[list[int]]:
+    _, kinds, counts = np.unique(table, axis=0, return_inverse=True, return_counts=True)
     order = np.argsort(kinds, kind="stable")
     for _, alike in groupby(order[counts[kinds[order]] > 1], kinds.__getitem__):
-        seen: set[frozenset[int]] = set()
+        yield list(alike)
+
+
+def _mark_near_duplicates(
+    rows: Numbers, places: Places, pairs: Numbers, stories: StoryIndex
+) -> None:
+    """A pair is the same either way round. The first of its kind stays."""
+    for alike in _equal_rows(np.column_stack([np.sort(pairs), rows[:, 2]])):
         kept: list[list[int]] = []
-        for at in alike:
+        for at in (at for at in alike if places[at] == 0):
             pair = rows[at, :2].tolist()
-            if frozenset(pair) in seen:
-                places[at] = DUPLICATE
             # A cluster may be a chain, whose ends are far apart.
-            elif any(_is_near(pair, other, stories) for other in kept[-_COMPARED:]):
+            if any(_is_near(pair, other, stories) for other in kept[-_COMPARED:]):
                 places[at] = NEAR_DUPLICATE
             else:
                 kept.append(pair)
-            seen.add(frozenset(pair))
-    return places
 
 
 def _is_near(pair: list[int], other: list[int], stories: StoryIndex) -> bool:

@@ -10,7 +10,15 @@ from typing import Any
 
 from a3e.errors import A3EError, RowError
 
-from .records import FENCE, MAX_ROW_CHARACTERS, Columns, Record, check_decoded, check_row_size
+from .records import (
+    FENCE,
+    MAX_ROW_CHARACTERS,
+    Columns,
+    NoRowsError,
+    Record,
+    check_decoded,
+    check_row_size,
+)
 
 ROWS_TO_FIND_HEADER = 50
 _LINES_OF_A_HEADER = 20
@@ -145,7 +153,7 @@ def _find_header(source: _Lines, columns: Columns) -> tuple[Header, str]:
         next(source, None)
         source.start_row()
     if not (titles := likeliest_titles(tried)):
-        raise A3EError("there are no rows.")
+        raise NoRowsError("there are no rows.")
     raise A3EError(f"{columns.not_found(titles)} A table needs a header row.")
 
 

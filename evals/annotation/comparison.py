@@ -16,7 +16,7 @@ from a3e.errors import A3EError
 from a3e.jsontext import digest
 from a3e.models.embedded.fitted import read_fitted
 from a3e.schema import Annotation, Label, Pair
-from a3e.stimuli.labels import Gold
+from a3e.stimuli.labels import ANALOGY, NO_ANALOGY, Gold
 from a3e.stimuli.records import Record
 
 from .inputs import Case, Input, text_hash
@@ -270,7 +270,7 @@ def is_analogy(gold: Any) -> bool:
 
 
 def class_name(gold: Gold, binary: bool) -> str:
-    return ("Analogy" if is_analogy(gold) else "Not analogy") if binary else str(gold)
+    return (ANALOGY if is_analogy(gold) else NO_ANALOGY) if binary else str(gold)
 
 
 def is_binary(cases: Iterable[Case]) -> bool:

@@ -16,7 +16,7 @@ from a3e.errors import A3EError, RowError
 from a3e.models.embedded.fitted import pair_hash
 from a3e.schema import Annotation, Label, Pair
 from a3e.stimuli.datasets import read_dataset
-from a3e.stimuli.labels import GOLD_NAMES, Gold, annotation_in
+from a3e.stimuli.labels import GOLD_NAMES, Gold, annotation_in, has_model_label
 from a3e.stimuli.pairs import PairLayout
 from a3e.stimuli.reading import Data, is_stream, path_of
 from a3e.stimuli.records import Record, find_column
@@ -74,7 +74,8 @@ class Input:
                 break
             head += some
             self.annotators = {a.annotator for each in some if (a := self.annotation(each))}
-        self.columns = next((list(each.fields) for each in head if not each.error), [])
+        self._first = next((each.fields for each in head if not each.error), {})
+        self.columns = list(self._first)
         self.is_audit = any(map(_is_audit, head[:100]))
         self.records = chain(head, rest)
 
@@ -127,15 +128,15 @@ class Input:
         wanted = self.layout.gold_column or ", ".join(GOLD_NAMES)
         found = ", ".join(repr(column[:40]) for column in self.columns[:30])
         why = f"looked in {wanted}; the columns are {found}"
-        if self._is_synthesized(self.columns):
-            why = "a synthesized row's label is a model's"
+        if self._has_model_label(self._first):
+            why = "the label that synthesize or dataset wrote is a model's"
         return A3EError(
             f"{self.name} has no gold labels: {why}. Name the column with --gold-column or, for "
             "several targets, give --answer-column or --target-column NAME=LABEL."
         )
 
     def _gold(self, record: Record) -> Gold | None:
-        if record.error or self._is_synthesized(record.fields):
+        if record.error or self._has_model_label(record.fields):
             return None
         try:
             return self.layout.gold_in(record.fields)
@@ -147,11 +148,9 @@ class Input:
                 f"{error}. Correct it, or name another column with --gold-column."
             ) from None
 
-    def _is_synthesized(self, names: Iterable[str]) -> bool:
-        """Such a row's `label` is its annotator's own, which would always be found right."""
-        if self.layout.gold_column or "wanted" not in names or "origin" not in names:
-            return False
-        return find_column(names, *GOLD_NAMES) == "label"
+    def _has_model_label(self, fields: Mapping[str, Any]) -> bool:
+        """Against such a label its own annotator would always be found right."""
+        return not self.layout.gold_column and has_model_label(fields)
 
 
 def several(data: Any) -> list[Any]:
@@ -175,13 +174,18 @@ def open_inputs(data: Inputs | None, layout: PairLayout, dataset: str | None = N
 
 
 def open_input(data: Data | Input, layout: PairLayout, number: int) -> Input:
-    """`number` counts the inputs from 1. A later one may be corrections, in the usual columns."""
+    """`number` counts the inputs from 1."""
     if isinstance(data, Input):
         return data
-    if number > 1 and layout != PairLayout():
-        layout = _layout_of_corrections(data, layout) or layout
+    layout = layout_of(data, layout, number)
     name = path_of(data) or f"table {number}"
     return Input(str(name), layout.read(data), layout)
+
+
+def layout_of(data: Data, layout: PairLayout, number: int) -> PairLayout:
+    """An input after the first may be corrections, in the usual columns."""
+    may_differ = number > 1 and layout != PairLayout()
+    return (may_differ and _layout_of_corrections(data, layout)) or layout
 
 
 def text_hash(*texts: str) -> int:

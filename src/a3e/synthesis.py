@@ -249,17 +249,26 @@ def _write(
     if accepted:
         accepted = runner.outputs.write_rows(accepted, partial(_lines, run, True), named=named[0])
     beside = None if accepted == STANDARD_STREAM else accepted
+    start = beside and _start_of_names(runner, beside)
     if rejected:
-        path = beside.with_suffix(".rejected.jsonl") if beside and not named[1] else rejected
+        path = Path(f"{start}.rejected.jsonl") if start and not named[1] else rejected
         runner.outputs.write_rows(path, partial(_lines, run, False), named=named[1])
     elif accepted and (export := run.command_line("export")):
         log.info("No --rejected file was named. For all of the rows: %s", export)
     if card:
-        path = beside.with_suffix(".card.md") if beside and not named[2] else card
+        path = Path(f"{start}.card.md") if start and not named[2] else card
         runner.outputs.write_text(path, str(card_of(beside)), named=named[2])
     if beside:
         run.update(output=str(beside.resolve()))
     return accepted
+
+
+def _start_of_names(runner: Runner, accepted: Path) -> Path:
+    """`pairs`, or `pairs.csv` where the files so named go with an output in another format."""
+    stem, card = accepted.with_suffix(""), accepted.with_suffix(".card.md")
+    formats = {".jsonl", ".json", ".csv", ".tsv", ".parquet"} - {accepted.suffix}
+    has_sibling = any(accepted.with_suffix(suffix).exists() for suffix in formats)
+    return accepted if has_sibling and card.exists() and not runner.outputs.wrote(card) else stem
 
 
 def _lines(run: Run, accepted: bool) -> Iterator[str]:

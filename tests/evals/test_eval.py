@@ -97,7 +97,7 @@ def test_files_are_matched_by_their_stories_and_corrections_overrule_the_gold():
 def test_an_annotator_is_not_scored_against_its_own_synthesized_labels():
     (row,) = annotated(marked_pairs(1))
     write_jsonl("made.jsonl", [{"label": row.pop("gold"), "wanted": "", "origin": {}} | row])
-    with pytest.raises(A3EError, match="a synthesized row's label is a model's"):
+    with pytest.raises(A3EError, match="synthesize or dataset wrote is a model's"):
         library.evaluate("made.jsonl")
 
 

@@ -302,3 +302,13 @@ def test_a_larger_data_set_and_an_edited_card_are_kept(server):
     Path("p.card.md").write_text("Mine.")
     library.synthesize("bases.jsonl", "p.csv", count=2, **options)
     assert Path("p.card.md").read_text() == "Mine."
+
+
+def test_an_output_in_a_second_format_gets_its_own_card_and_rejected_rows(server):
+    for name in ("p.jsonl", "p.csv", "p.csv", "p.jsonl"):
+        library.synthesize("bases.jsonl", name, count=2, base_url=server.url, db="a3e.db")
+    assert {file.name for file in Path().glob("p.*")} == {
+        *("p.jsonl", "p.rejected.jsonl", "p.card.md"),
+        *("p.csv", "p.csv.rejected.jsonl", "p.csv.card.md"),
+    }
+    assert '"p.csv"' in Path("p.csv.card.md").read_text()

@@ -79,7 +79,10 @@ _temperature.help = "The generator's alone.  [default: 0.8]"
 @click.argument("data", type=FILE, nargs=-1, required=True, metavar="FILE...")
 @click.option("-o", "--output", type=FOLDER, required=True, help="The data set's folder.")
 @click.option(
-    "--split", metavar="NAME=SHARE,...", help="Such as train=0.8,test=0.2.  [default: train=1]"
+    "--split",
+    multiple=True,
+    metavar="NAME=SHARE,...",
+    help="Such as train=0.8,test=0.2.  [default: train=1]",
 )
 @click.option("--per-label", type=int, help="Keep at most this many pairs of each label.")
 @click.option("--balance", is_flag=True, help="Keep as many of each label as the rarest has.")
@@ -92,6 +95,7 @@ def dataset(data: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Make a Hugging Face data set from what annotate, filter or synthesize wrote.
 
     Near-duplicates within a label are removed, and no story stands in two splits.
+    A gold label in a row, or in a further FILE of corrections, overrules the model's.
     """
     summary = a3e.make_dataset(data, output, **options)
     say(summary)
