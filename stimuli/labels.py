@@ -17,12 +17,12 @@ Gold = Label | bool
 """One of the six labels, or only whether the pair is an analogy."""
 
 GOLD_NAMES = ("ground_truth", "gold", "gold_label", "label", "is_analogy")
-ANALOGY, NO_ANALOGY = "Analogy", "No Analogy"
+ANALOGY, NO_ANALOGY = "Analogy", "Not analogy"
 """How yes and no are shown and published."""
 LABEL_SOURCE = "label_source"
 """The column in which `dataset` says where a label came from: `model` or `input`."""
 _YES_OR_NO = dict.fromkeys(("true", "yes", "y", "1", "1.0", "analogy"), True) | dict.fromkeys(
-    ("false", "no", "n", "0", "0.0", "no analogy"), False
+    ("false", "no", "n", "0", "0.0", "not analogy"), False
 )
 _PREFIX = "annotation."
 _ROUNDING = 1e-3

@@ -28,6 +28,7 @@ from .tree import TreeDecoder, fits_tree
 log = logging.getLogger("a3e")
 
 _GATHERING_SECONDS = 0.02
+_AS_WRITTEN: dict[str, Any] = {"clean_up_tokenization_spaces": False}
 _TOKENS_IN_A_STOP = 8
 _THINKS = "</think>"
 _SAMPLING_FIELDS = ("top_p", "top_k")
@@ -164,7 +165,7 @@ class LocalChat(ChatModel):
         return plain and NEXT_TURN in self._text(written[-_TOKENS_IN_A_STOP:])
 
     def _ends_thinking(self, written: list[int]) -> bool:
-        return _THINKS in self._model.tokenizer.decode(written[-_TOKENS_IN_A_STOP:])
+        return _THINKS in self._model.tokenizer.decode(written[-_TOKENS_IN_A_STOP:], **_AS_WRITTEN)
 
     def _matcher(self, schema: dict[str, Any]) -> LLMatcher:
         grammar = LLMatcher.grammar_from_json_schema(schema, defaults=_ONE_LINE)
@@ -183,7 +184,7 @@ class LocalChat(ChatModel):
         return list(self._model.tokenizer.encode(text, add_special_tokens=False))
 
     def _text(self, tokens: list[int]) -> str:
-        return str(self._model.tokenizer.decode(tokens, skip_special_tokens=True))
+        return str(self._model.tokenizer.decode(tokens, skip_special_tokens=True, **_AS_WRITTEN))
 
     async def _finish(self, generation: Generation) -> None:
         self._waiting.append(generation)

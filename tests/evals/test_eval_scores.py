@@ -67,7 +67,7 @@ def test_each_judgement_is_scored_and_a_yes_or_no_tells_only_the_causes():
     assert list(six["judgements"].values()) == [0.5, 0.75, 0.5]
     assert list(two["judgements"].values()) == [None, None, 0.5]
     assert (six["accuracy"], two["accuracy"]) == (0.25, 0.5)
-    assert two["confusion"]["Analogy"] == {"Analogy": 2, "No Analogy": 1, "failed": 1}
+    assert two["confusion"]["Analogy"] == {"Analogy": 2, "Not analogy": 1, "failed": 1}
 
 
 def test_intervals_draw_base_stories_and_not_pairs():
@@ -111,7 +111,7 @@ def test_a_part_of_a_question_is_not_scored_as_one():
 
 def test_the_baselines_give_the_commonest_label_and_the_commonest_place():
     found = evaluated([0, 1, 0, 0, 1, 0, 1, 0, 0], [said(TRUE)] * 9, question="aaabbbccc")
-    assert dict(found[0].majority) == {"label": "No Analogy", "accuracy": 6 / 9}
+    assert dict(found[0].majority) == {"label": "Not analogy", "accuracy": 6 / 9}
     assert (found[0].choice.accuracy, found[0].choice.majority) == pytest.approx((1 / 3, 2 / 3))
     assert str(found).splitlines()[3].split()[:6] == ["always", "No", "Analogy", "9", "-", "0.67"]
 

@@ -225,7 +225,7 @@ def test_corrections_need_not_have_the_columns_that_were_named():
     made = make_dataset(
         [rows, corrections], "set", base_column="p", target_column="q", gold_column="ok"
     )
-    assert labels_of() == [("No Analogy", "input")]
+    assert labels_of() == [("Not analogy", "input")]
     assert str(made).startswith("1 pair in")
     assert make_dataset("set/data/train.parquet", "again").splits == made.splits
 
