@@ -22,6 +22,12 @@ _AVX2 = {
 _RUNS = [("native", {}, 400, 160), ("AVX2", _AVX2, 120, 50)]
 """The instructions allowed, and how many short and long pairs are timed."""
 _WARM_CALLS = 30
+_WITHOUT_BFLOAT16 = """
+import runpy, torch
+torch.cpu._is_avx512_bf16_supported = lambda: False
+runpy.run_module("a3e", run_name="__main__")
+"""
+"""Release 0.1.0 asks the processor itself, and under the limit would emulate bfloat16 slowly."""
 
 
 def embedded(options: Options) -> Figures:
@@ -53,8 +59,9 @@ def _annotate(python: Path, pairs: list[Pair], environment: dict[str, str]) -> s
     """Each run has a folder of its own, so that none finds another's results."""
     file = Path(tempfile.mkdtemp(dir=".")) / "pairs.json"
     file.write_text(json.dumps([each._asdict() for each in pairs]))
+    command = ("-c", _WITHOUT_BFLOAT16) if environment else ("-m", "a3e")
     with chdir(file.parent):
-        cost = measure(python, "-m", "a3e", "annotate", file.name, environment=environment)
+        cost = measure(python, *command, "annotate", file.name, environment=environment)
     return f"{cost}; {len(pairs) / cost.seconds:.1f} pairs a second"
 
 

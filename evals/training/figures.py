@@ -13,7 +13,7 @@ from a3e.jsontext import digest
 from a3e.models.embedded.cross_encoder import Stories
 from a3e.models.embedded.fitted import trained_on
 from a3e.models.embedded.judgement import Judgement
-from a3e.nodes.filtering import RULED_OUT
+from a3e.nodes.filtering import RULED_OUT, SURE
 from a3e.schema import Label
 
 from ..stats import auc
@@ -99,7 +99,7 @@ def broken_figures(items: Sequence[dict[str, Any]], ask: Ask) -> Iterator[tuple[
         both = list(zip(items, judged, strict=True))
         figures = {
             "passed": fmean(each.label.is_analogy for each in judged),
-            "passed unflagged": fmean(map(_is_kept, judged)),
+            "passed unflagged": fmean(map(_is_passed_unflagged, judged)),
             "unflagged": fmean(not each.needs_review for each in judged),
             "links F1": _f1(_link_counts(*each) for each in both),
             "entities F1": _f1(_entity_counts(*each) for each in both),
@@ -116,6 +116,11 @@ def _is_right(truth: Truth, judgement: Judgement) -> bool:
 
 
 def _is_kept(judgement: Judgement) -> bool:
+    """By `filter`, when it keeps both labels for an analogy."""
+    return judgement.score >= SURE or _is_passed_unflagged(judgement)
+
+
+def _is_passed_unflagged(judgement: Judgement) -> bool:
     return judgement.label.is_analogy and not judgement.needs_review
 
 

@@ -1,7 +1,6 @@
 """`fit`: new heads for a user's labels, and a cross-validated measure of what they gain."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from math import inf
@@ -24,6 +23,7 @@ from .regression import FOLDS, Features, cross_fitted, refit, review_threshold
 from .sampling import Truth
 
 FEWEST_PAIRS = 20
+_OWN_WEIGHT = 0.3
 _STATE_PENALTIES = (inf, 3000.0, 300.0, 30.0)
 """From ignoring the network's hidden state to leaning on it; held-out likelihood picks one."""
 
@@ -47,6 +47,7 @@ class FitResult:
         scored: How many of them the figures count: those that the starting model had not seen.
         before: The starting model's figures; None where too few pairs are new to it.
         after: The fitted model's figures; None likewise.
+        model: The fitted model, which holds weights and hashes but no stories.
     """
 
     pairs: int
@@ -55,20 +56,20 @@ class FitResult:
     after: Metrics | None
     model: FittedModel = field(repr=False)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, for `--embedded` or `Annotator(embedded=...)`. It holds no stories."""
-        self.model.write(Path(path))
-
 
 class _Row(NamedTuple):
     stories: Stories
     truth: Truth
     group: str
     is_new: bool
+    weight: float
 
 
 def fit_model(
-    pairs: Sequence[tuple[Pair, Label | bool]], start: Path | None = None, progress: bool = False
+    pairs: Sequence[tuple[Pair, Label | bool]],
+    start: Path | None = None,
+    progress: bool = False,
+    own: Collection[Pair] = (),
 ) -> FitResult:
     """Adapt the embedded model to labelled pairs.
 
@@ -77,18 +78,27 @@ def fit_model(
             same stories the later wins, so corrections can follow the labels that they correct.
         start: A fitted model to go on from; by default the shipped one.
         progress: Whether to show a progress bar on a terminal while the pairs are read.
+        own: The pairs whose labels the embedded model gave itself. They count for less than the
+            corrections beside them, and cannot vouch for its confidence.
     """
+    weights = dict.fromkeys(own, _OWN_WEIGHT)
     old, labelled = read_fitted(start), {pair_hash(pair): (pair, gold) for pair, gold in pairs}
     rows = [
-        _Row(_stories(pair), Truth.of(gold), pair.base.casefold(), key not in old.trained)
+        _Row(
+            _stories(pair),
+            Truth.of(gold),
+            pair.base.casefold(),
+            key not in old.trained,
+            weights.get(pair, 1),
+        )
         for key, (pair, gold) in labelled.items()
     ]
     _check(rows)
     heads, before, after = dict(old.heads), list[tuple[bool, bool]](), list[tuple[bool, bool]]()
     for name in heads:
-        if own := [row for row in rows if reader_of(row.stories) == name]:
-            data = _read(name, heads[name], own, progress)
-            new = np.array([row.is_new for row in own])
+        if theirs := [row for row in rows if reader_of(row.stories) == name]:
+            data = _read(name, heads[name], theirs, progress)
+            new = np.array([row.is_new for row in theirs])
             before += _marks(data[new], heads[name].logits(data.inputs[new]), heads[name])
             heads[name], logits = _fit(heads[name], data, new)
             after += _marks(data[new], logits[new], heads[name])
@@ -118,7 +128,12 @@ def _read(name: str, heads: Heads, rows: Sequence[_Row], progress: bool) -> Feat
     aligned = align_all(encoder, [row.stories for row in rows])
     shown = tqdm(aligned, "Reading", len(rows), unit="pair", disable=None if progress else True)
     inputs = (each.inputs for each in shown)
-    return Features.of(inputs, (row.truth for row in rows), [row.group for row in rows])
+    return Features.of(
+        inputs,
+        (row.truth for row in rows),
+        [row.group for row in rows],
+        [row.weight for row in rows],
+    )
 
 
 def _fit(start: Heads, data: Features, new: np.ndarray) -> tuple[Heads, Array]:
@@ -126,6 +141,11 @@ def _fit(start: Heads, data: Features, new: np.ndarray) -> tuple[Heads, Array]:
     if len(set(data.groups)) < FOLDS:
         return start, start.logits(data.inputs)
     heads, logits = _adapt(start, data), cross_fitted(partial(_adapt, start), data)
+    if (data.weights < 1).any():
+        # Its own labels only make it bolder, so the same share of the pairs stays for review.
+        unsure = data.outcomes(start.logits(data.inputs))[0] < start.review_threshold
+        threshold = float(np.quantile(data.outcomes(logits)[0], unsure.mean()))
+        return heads._replace(review_threshold=max(threshold, start.review_threshold)), logits
     if new.sum() < FEWEST_PAIRS:
         return heads, logits
     threshold = review_threshold(*data[new].outcomes(logits[new]))
@@ -140,7 +160,7 @@ def _adapt(start: Heads, data: Features) -> Heads:
 
     def held_out_loss(penalty: float) -> float:
         logits = cross_fitted(partial(refit, start, state_penalty=penalty), data, 3)
-        return float(data.loss(logits)[0].sum())
+        return float(data.loss(logits)[0] @ data.weights)
 
     return refit(start, data, min(_STATE_PENALTIES, key=held_out_loss))
 

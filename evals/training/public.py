@@ -17,7 +17,7 @@ from a3e.stimuli.datasets import PinnedFile
 from .corpus import Story
 from .sampling import Contrast, Example, Truth
 
-_ARN = "arn-clear"
+ARN = "arn-clear"
 _PARC = "orensul/ParallelPARC", "5b88971a6ce1ba120e8bc6f78f2b2c8d623dc622"
 _FILES = [
     PinnedFile(
@@ -63,7 +63,7 @@ def read_public(listing: Path, copies: Sequence[Path] = ()) -> list[Row]:
     with listing.open(newline="") as file:
         rows = list(csv.DictReader(file))
     stories = _stories(copies)
-    if _lacking(rows, stories) - {_ARN}:
+    if _lacking(rows, stories) - {ARN}:
         stories |= _stories(each.fetch("Or use --public.") for each in _FILES)
     if lacking := _lacking(rows, stories):
         raise A3EError(

@@ -30,17 +30,28 @@ class Features:
     """For each pair, which of the six labels agree with what is known about it."""
     groups: NDArray[np.str_]
     """Pairs of one group share a story or a plot, so a split never parts them."""
+    weights: NDArray[np.float64]
 
     @classmethod
-    def of(cls, inputs: Iterable[Array], truths: Iterable[Truth], groups: Sequence[str]) -> Self:
+    def of(
+        cls,
+        inputs: Iterable[Array],
+        truths: Iterable[Truth],
+        groups: Sequence[str],
+        weights: Sequence[float],
+    ) -> Self:
         allowed = [list(map(truth.allows, LABELS)) for truth in truths]
-        return cls(np.stack(list(inputs)), np.array(allowed), np.array(groups))
+        return cls(
+            np.stack(list(inputs)), np.array(allowed), np.array(groups), np.array(weights, float)
+        )
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def __getitem__(self, rows: NDArray[Any]) -> Self:
-        return type(self)(self.inputs[rows], self.allowed[rows], self.groups[rows])
+        return type(self)(
+            self.inputs[rows], self.allowed[rows], self.groups[rows], self.weights[rows]
+        )
 
     def loss(self, logits: Array) -> tuple[NDArray[Any], NDArray[Any]]:
         """Each pair's negative log-likelihood, and its gradient by the log-odds.
@@ -62,20 +73,20 @@ def refit(
     start: Heads,
     data: Features,
     state_penalty: float = inf,
-    feature_penalty: float = 4.0,
-    weights: NDArray[Any] | float = 1.0,
+    feature_penalty: NDArray[Any] | float = 4.0,
 ) -> Heads:
     """Ridge regression that shrinks towards `start`, so that few labels change little."""
     used = data.inputs[:, : len(FEATURES) if state_penalty == inf else None]
-    penalties = np.where(np.arange(used.shape[1]) < len(FEATURES), feature_penalty, state_penalty)
+    penalties = np.full(used.shape[1], state_penalty)
+    penalties[: len(FEATURES)] = feature_penalty
     mean, scale = used.mean(0), 1 / used.std(0).clip(min=0.02) / penalties**0.5
     scaled = np.column_stack([(used - mean) * scale, np.ones(len(data))]).astype(np.float32)
     before = start.logits(data.inputs)
 
     def objective(flat: NDArray[Any]) -> tuple[float, NDArray[Any]]:
         losses, slopes = data.loss(before + scaled @ flat.astype(np.float32).reshape(-1, 3))
-        gradient = (slopes.T * weights).astype(np.float32) @ scaled
-        return np.sum(losses * weights) + flat @ flat / 2, gradient.T.ravel() + flat
+        gradient = (slopes.T * data.weights).astype(np.float32) @ scaled
+        return np.sum(losses * data.weights) + flat @ flat / 2, gradient.T.ravel() + flat
 
     zeros = np.zeros(3 * scaled.shape[1])
     change = minimize(objective, zeros, jac=True, method="L-BFGS-B", tol=1e-6).x

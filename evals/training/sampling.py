@@ -94,7 +94,11 @@ def example(base: Story, target: Story, *edits: Edit | None) -> Example:
         events = False if "topic" in (fault, other_fault) else None
     made = Example(base, target, Truth(None, None, False), (*edits, None, None)[:2])  # type: ignore[arg-type]
     causes = bool(events) and one == other and not made.breaks
-    return made._replace(truth=Truth(base.setting == target.setting, events, causes))
+    entities: bool | None = base.setting == target.setting
+    if entities and made.is_aligned and base is not target and base.language == "en":
+        # Their casts are only loosely alike, and would teach that any two people are of a kind.
+        entities = None
+    return made._replace(truth=Truth(entities, events, causes))
 
 
 def examples(group: Group) -> list[Example]:
@@ -126,6 +130,8 @@ def edit_contrast(group: Group, random: Random) -> Contrast:
     one, other = random.sample(random.choice(aligned)[:2], 2)
     if random.random() < 0.03:
         other = one
+    elif one.setting != other.setting and one.language == "en" and random.random() < 0.2:
+        other = _recast(one, other)
     breaking = [key for key in other.edits if _can_break(other, Edit(*key, other.edits[key]))]
     swaps: list[tuple[Edit | None, Edit]] = list(_invented_swaps(one, other))
     if swaps and (not breaking or random.random() < 0.12):
@@ -147,6 +153,27 @@ def edit_contrast(group: Group, random: Random) -> Contrast:
 
 def _edited(story: Story, edit: Edit | None) -> list[Sentence]:
     return [edit.sentence if edit and edit.event in s.events else s for s in story.sentences]
+
+
+def _recast(story: Story, cast: Story) -> Story:
+    """The story word for word, but with another's entities: the plainest kind of analogy."""
+    names = {}
+    for entity in {each for sentence in story.sentences for each in sentence.entities}:
+        with suppress(LookupError):
+            names[entity] = _name(cast.sentences, entity)
+
+    def renamed(sentence: Sentence) -> Sentence:
+        marked, end = "", 0
+        for mention in sentence.mentions:
+            name, clitic = sentence.name(mention), ""
+            if mention.entity in names and not re.fullmatch("they|them|their|its?", name, re.I):
+                name, clitic = _in_place_of(names[mention.entity], sentence.text, mention)
+            marked += f"{sentence.text[end : mention.start]}[{mention.entity} {name}]{clitic}"
+            end = mention.end
+        return Sentence.parse(marked + sentence.text[end:], sentence.events)
+
+    edits = {key: renamed(sentence) for key, sentence in story.edits.items()}
+    return Story(story.plot, cast.setting, "en", list(map(renamed, story.sentences)), edits)
 
 
 def _can_break(story: Story, edit: Edit) -> bool:

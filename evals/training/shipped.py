@@ -7,28 +7,36 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from safetensors.torch import load_file, save
+from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
+from a3e.models.embedded.cross_encoder import ENTITIES, CrossEncoder
 from a3e.models.embedded.entities import Array
-from a3e.models.embedded.fitted import INPUTS, FittedModel, Heads, adapter_file, pair_hash
+from a3e.models.embedded.fitted import FEATURES, INPUTS, FittedModel, Heads, adapter_file, pair_hash
 from a3e.models.embedded.hub import BASES
+from a3e.models.embedded.linear import Hardware
 from a3e.models.embedded.model import align_all, load_encoder
+from a3e.models.embedded.network import Deberta
 from a3e.store.outputs import replacing
 
 from .corpus import Group
 from .figures import TestSet
 from .mixture import Mixture
-from .public import Row, public_contrasts
+from .public import ARN, Row, public_contrasts
 from .regression import Features, refit
 from .sampling import examples
 from .tuning import measure_ranges, tune
 
 RELEASED = bytes.fromhex("a5c309d8f477dc218dc92a97f26f897650f8a3cd280caa092f3d1fd9965955f3")
 """The hash of release 0.1.0's adapter, from which the English one goes on."""
-_REVIEW_THRESHOLD, _FEATURE_PENALTY = 0.85, 30.0
-_CONTRASTS_FOR_RANGES, _READOUT_TOKENS = 50, 60_000
-_CALIBRATION_WEIGHTS = {"arn-clear": 2.5, "parallelparc-silver": 0.5}
+_REVIEW_THRESHOLD = 0.9
+_UNUSED = ["in order", "like sentences", "shared words", "like words", "like subject"]
+_UNUSED += ["linked", "linked * events", "loose * events"]
+"""These help on a user's own data, but mislead from one source to another."""
+_CONTRASTS_FOR_RANGES, _READOUT_TOKENS, _STYLE_STRIDE = 50, 60_000, 6
+_CALIBRATION_WEIGHTS = {ARN: 2, "parallelparc-silver": 0.5}
 """How much a row counts. The silver set is easy, and stories by people are scarce."""
 
 
@@ -38,27 +46,20 @@ class Recipe(NamedTuple):
     """How much of the text comes from each brief or public set."""
     calibration_shares: Mapping[str, float]
     calibration_contrasts: int
+    near_miss_weight: float = 1
+    """Passing a near miss as an analogy is the worse error, so near misses may count for more."""
+    entities_shift: float = 0
+    """Added to the log-odds that entities match, which the corpus's loose settings raise."""
 
 
-_ENGLISH = (
-    {"marked-short": 14, "marked-tales": 10, "retellings": 8, "generated": 8, "families": 12}
-    | {"anecdotes": 13, "lessons": 20, "morals": 3.5, "sayings": 7}
-    | {
-        "parallelparc-silver": 1.5,
-        "parallelparc-voted": 1.2,
-        "storyanalogy": 0.8,
-        "analobench": 0.6,
-    }
-)
-_MULTILINGUAL = {
-    "languages": 42,
-    "families": 25,
-    "marked-short": 11,
-    "marked-tales": 4,
-    "retellings": 4,
-} | {"anecdotes": 8, "sayings": 3, "generated": 3}
+_ENGLISH: dict[str, float]
+_ENGLISH = {"marked-short": 15, "marked-tales": 12, "retellings": 7, "generated": 8, "families": 17}
+_ENGLISH |= {"anecdotes": 14, "lessons": 10, "morals": 2, "sayings": 8, "analobench": 0.6}
+_ENGLISH |= {"parallelparc-silver": 1.7, "parallelparc-voted": 1.2, "storyanalogy": 0.8}
+_MULTILINGUAL = {"languages": 42, "families": 25, "marked-short": 11, "marked-tales": 4}
+_MULTILINGUAL |= {"retellings": 4, "anecdotes": 8, "sayings": 3, "generated": 3}
 RECIPES = {
-    "english": Recipe(4_850_000, _ENGLISH, _ENGLISH, 300),
+    "english": Recipe(4_500_000, _ENGLISH, _ENGLISH | {"families": 60}, 350, 2.5, -1.25),
     "multilingual": Recipe(3_000_000, _MULTILINGUAL, {"languages": 1}, 150),
 }
 
@@ -74,12 +75,17 @@ def train(data: TrainingData, folder: Path, scale: float = 1) -> None:
     """Write the weights to `folder`, where progress is saved too. `scale` shortens every stage."""
     heads = {}
     for name in RECIPES:
-        adapter = train_adapter(name, data, folder, scale)
-        heads[name] = train_heads(name, adapter, data, folder, scale)
+        rows = list(calibration_rows(name, data, scale))
+        adapter = train_adapter(name, data, rows, folder, scale)
+        encoder = load_encoder(BASES[name], adapter_file(adapter, folder))
+        aligned = align_all(encoder, [row.example.stories for row in rows])
+        heads[name] = fit_heads(RECIPES[name], rows, [each.inputs for each in aligned], adapter)
     FittedModel(heads, frozenset(trained_hashes(data))).write(folder / "heads.safetensors")
 
 
-def train_adapter(name: str, data: TrainingData, folder: Path, scale: float) -> bytes:
+def train_adapter(
+    name: str, data: TrainingData, rows: Sequence[Row], folder: Path, scale: float
+) -> bytes:
     """Returns the adapter's hash. New readouts are learnt first, lest they upset the rest."""
     base, (tokens, shares, *_) = BASES[name], RECIPES[name]
     seen = [group for group in data.groups if not group.held_out]
@@ -93,7 +99,29 @@ def train_adapter(name: str, data: TrainingData, folder: Path, scale: float) -> 
             base, weights, draw, int(_READOUT_TOKENS * scale), folder / "readouts.pt", True
         )
     weights = tune(base, weights, draw, int(tokens * scale), folder / f"{name}.pt")
-    return save_adapter(weights | measure_ranges(base, weights, sample), folder)
+    weights |= measure_ranges(base, weights, sample)
+    if any(row.source == ARN for row in rows):
+        encoder = CrossEncoder(Deberta(base, Hardware.best(), weights), base.tokenizer(), weights)
+        # With no other one-line stories by people to learn from, it would take those for ARN's.
+        rows = [*rows, *[row for row in data.public if row.use == "train"][::_STYLE_STRIDE]]
+        weights["style"] = fit_style(rows, [_mean_state(encoder, row) for row in rows])
+    return save_adapter(weights, folder)
+
+
+def _mean_state(encoder: CrossEncoder, row: Row) -> Tensor:
+    (read,) = encoder.read([encoder.tokenize(row.example.stories, False)])
+    return read.aligning.mean(0)
+
+
+def fit_style(rows: Sequence[Row], states: Sequence[Tensor]) -> Tensor:
+    """A logistic regression that tells ARN's stories, which people wrote, from the others."""
+    inputs = torch.stack(list(states))
+    mean, scale = inputs.mean(0), inputs.std(0)
+    regression = LogisticRegression(C=0.01, class_weight="balanced", max_iter=300)
+    regression.fit((inputs - mean) / scale, [row.source == ARN for row in rows])
+    weights = torch.tensor(regression.coef_[0]).float() / scale
+    # Steep, so that it acts as a switch and adds no noise to the order of a story's candidates.
+    return 4 * torch.cat([weights, torch.tensor(regression.intercept_).float() - mean @ weights])
 
 
 def save_adapter(weights: Mapping[str, Tensor], folder: Path) -> bytes:
@@ -104,20 +132,28 @@ def save_adapter(weights: Mapping[str, Tensor], folder: Path) -> bytes:
     return adapter
 
 
-def train_heads(name: str, adapter: bytes, data: TrainingData, folder: Path, scale: float) -> Heads:
-    rows = list(calibration_rows(name, data, scale))
-    encoder = load_encoder(BASES[name], adapter_file(adapter, folder))
-    aligned = align_all(encoder, [row.example.stories for row in rows])
-    return fit_heads(rows, [each.inputs for each in aligned], adapter)
-
-
-def fit_heads(rows: Sequence[Row], inputs: Sequence[Array], adapter: bytes) -> Heads:
+def fit_heads(
+    recipe: Recipe, rows: Sequence[Row], inputs: Sequence[Array], adapter: bytes
+) -> Heads:
     """The heads start from the network's own log-odds, and stay near them."""
-    features = Features.of(inputs, (row.example.truth for row in rows), [r.group for r in rows])
-    weights = np.array([_CALIBRATION_WEIGHTS.get(row.source, 1) for row in rows])
+    truths, groups = (row.example.truth for row in rows), [row.group for row in rows]
+    weights = [_weight(row, recipe) for row in rows]
+    features = Features.of(inputs, truths, groups, weights)
     identity = np.eye(INPUTS, 3, dtype=np.float32), np.zeros(3, np.float32)
     start = Heads(*identity, _REVIEW_THRESHOLD, adapter)
-    return refit(start, features, weights=weights, feature_penalty=_FEATURE_PENALTY)
+    penalties = np.where(np.isin(FEATURES, _UNUSED), np.inf, 5)
+    heads = refit(start, features, feature_penalty=penalties)
+    heads.bias[ENTITIES] += recipe.entities_shift
+    # Loose stories have weights of their own, which need no shift.
+    heads.weights[FEATURES.index("loose"), ENTITIES] -= recipe.entities_shift
+    return heads
+
+
+def _weight(row: Row, recipe: Recipe) -> float:
+    is_near_miss = row.example.truth.events is not False and not row.example.truth.causes
+    return _CALIBRATION_WEIGHTS.get(row.source, 1) * (
+        recipe.near_miss_weight if is_near_miss else 1
+    )
 
 
 def calibration_rows(name: str, data: TrainingData, scale: float) -> Iterator[Row]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from . import cross_encoder as outputs
-from .cross_encoder import Outputs, Tokens, match, means, pool
+from .cross_encoder import CrossEncoder, Outputs, Tokens, match, means, pool
 from .entities import Array, Conflict, EntityMapping, best_first
 
 _LOOSE_LINK, _CLOSE_LINK = -2.5, 0.5
@@ -34,7 +34,7 @@ class Alignment(NamedTuple):
     windows: int
 
 
-def align(tokens: Tokens, read: Outputs, embeddings: Tensor, english: bool) -> Alignment:
+def align(tokens: Tokens, read: Outputs, encoder: CrossEncoder, english: bool) -> Alignment:
     split, sentences = len(tokens.stories[0]), list(pairwise(tokens.edges))
     likeness = match(means(read.vectors, sentences))[outputs.EVENT, :split, split:]
     chances, scores = likeness.sigmoid().numpy(), means(read.scores, sentences)
@@ -44,7 +44,8 @@ def align(tokens: Tokens, read: Outputs, embeddings: Tensor, english: bool) -> A
     features = [
         *_judged_features(scores, chances, conflicts),
         *_order_features(*means(read.aligning, sentences).tensor_split([split])),
-        *_word_features(tokens, embeddings),
+        *_word_features(tokens, encoder.network.embeddings),
+        *_loose_features(pool(scores), encoder.informality(read)),
     ]
     inputs = np.concatenate([features, read.state.numpy()], dtype=np.float32)
     links = _links(likeness.numpy())
@@ -84,6 +85,12 @@ def _word_features(tokens: Tokens, embeddings: Tensor) -> list[float]:
     words = [embeddings[sorted(story)].float() - common for story in (base, target)]
     subjects = _cosines(*(each.mean(0, keepdim=True) for each in words))
     return [len(base & target) / len(base | target), _coverage(_cosines(*words)), subjects.item()]
+
+
+def _loose_features(logits: Tensor, informality: float) -> list[float]:
+    """People's stories can share a point without sharing events, and then all scores run low."""
+    loose = informality * float((2 * (2 - logits[outputs.EVENTS])).sigmoid())
+    return [loose, *(loose * logits).tolist()]
 
 
 def _cosines(ones: Tensor, others: Tensor) -> Array:

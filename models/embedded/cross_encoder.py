@@ -78,12 +78,19 @@ class Outputs(NamedTuple):
 
 
 class CrossEncoder:
-    """A network with two linear readouts: `scores` on its last layer, `middle` on earlier ones."""
+    """A network with linear readouts: `scores` on its last layer, the others on earlier ones."""
 
     def __init__(self, network: Deberta, tokenizer: Tokenizer, readouts: Mapping[str, Tensor]):
         self.network, self._tokenizer = network, tokenizer
         device = network.hardware.device
         self._scores, self._middle = (readouts[n].to(device).float() for n in ("scores", "middle"))
+        self._style = readouts.get("style")
+
+    def informality(self, read: Outputs) -> float:
+        """The probability that a pair reads like people's free stories rather than the corpus."""
+        if self._style is None:
+            return 0
+        return float((read.aligning.mean(0) @ self._style[:-1].float() + self._style[-1]).sigmoid())
 
     def tokenize(self, stories: Stories, backwards: bool) -> Tokens:
         encode, sentences = self._tokenizer.encode, stories[0] + stories[1]

@@ -23,6 +23,7 @@ FEATURES = (
     *("entities", "events", "causes", "misplaced mention", "role conflict"),
     *("linked", "linked * events", "linked * causes", "length", "length * causes"),
     *("in order", "like sentences", "shared words", "like words", "like subject"),
+    *("loose", "loose * entities", "loose * events", "loose * causes"),
 )
 READERS = ("english", "multilingual")
 INPUTS = len(FEATURES) + 768

@@ -121,13 +121,12 @@ def load_encoder(base: Checkpoint, adapter: Path) -> CrossEncoder:
 
 def align_all(encoder: CrossEncoder, pairs: Sequence[Stories]) -> Iterator[Alignment]:
     """The stories are read in an order of their own, so which is the base changes no score."""
-    embeddings = encoder.network.embeddings
     for share in _shares(pairs):
         tokens = [encoder.tokenize(stories, stories[0] > stories[1]) for stories in share]
         with torch.inference_mode():
             read = zip(tokens, encoder.read(tokens), strict=True)
             aligned = [
-                align(*each, embeddings, reader_of(each[0].stories) == "english") for each in read
+                align(*each, encoder, reader_of(each[0].stories) == "english") for each in read
             ]
         yield from aligned
 

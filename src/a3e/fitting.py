@@ -123,13 +123,14 @@ def fit(
     from .evals.training.fitting import fit_model  # Loads torch, so bad input is refused first.
 
     pairs = [(each.pair, each.label) for each in examples]
-    found = fit_model(pairs, Path(embedded) if embedded else None, progress=progress)
+    own = [each.pair for each in examples if is_embedded(each.annotator or "")]
+    found = fit_model(pairs, Path(embedded) if embedded else None, progress, own)
     if path:
         with open_outputs(db, call) as outputs:
             content = found.model.to_bytes()
             path = outputs.write(path, lambda draft: draft.write_bytes(content), named=True)
-    own = sum(is_embedded(each.annotator or "") for each in examples)
-    return FitSummary(found.pairs, len(skipped), own, found.scored, found.before, found.after, path)
+    figures = found.scored, found.before, found.after
+    return FitSummary(found.pairs, len(skipped), len(own), *figures, path)
 
 
 def _read(inputs: list[Input]) -> tuple[list[_Example], list[str]]:

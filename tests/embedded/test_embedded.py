@@ -66,7 +66,6 @@ def test_other_causes_are_traced_to_a_sentence_that_changed(annotator):
     assert "but the target has" in causes and "out of pity" not in causes
 
 
-@pytest.mark.xfail(reason="the adapter is not fully trained")
 def test_swapped_roles_break_an_analogy_and_the_reason_names_them(annotator):
     base = (
         "A farmer borrowed money from a bank. The farmer missed three payments. "
@@ -80,6 +79,15 @@ def test_swapped_roles_break_an_analogy_and_the_reason_names_them(annotator):
     assert sound.label.is_analogy and not swapped.label.is_analogy
     assert [link.verdict for link in swapped.mapping] == ["similar", "similar", "dissimilar"]
     assert re.search("(bank is library|farmer is student), but here", swapped.reason)
+
+
+def test_a_word_for_word_parallel_is_an_analogy(annotator):
+    frame = "The {0} raised the {1}, so the {2}. The {0} was ruined."
+    base = frame.format("landlord", "rent", "tenants left")
+    annotation = annotator.annotate(base, frame.format("king", "taxes", "peasants fled"))
+
+    assert annotation.label.is_analogy
+    assert [link.verdict for link in annotation.mapping] == ["similar", "similar"]
 
 
 def test_a_story_is_literally_similar_to_itself(annotator):

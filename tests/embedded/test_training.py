@@ -1,5 +1,6 @@
 """The corpus's format, the pairs drawn from it, and training from end to end."""
 
+import asyncio
 import csv
 import json
 from pathlib import Path
@@ -16,13 +17,15 @@ from a3e.evals.training import shipped, tuning
 from a3e.evals.training.__main__ import main
 from a3e.evals.training.corpus import read_corpus, read_groups
 from a3e.evals.training.figures import broken_figures
+from a3e.evals.training.fitting import fit_model
 from a3e.evals.training.mixture import Mixture
 from a3e.evals.training.public import read_public, story_hash
 from a3e.evals.training.regression import review_threshold
 from a3e.evals.training.sampling import edit_contrast, examples
 from a3e.models.embedded.fitted import trained_on
 from a3e.models.embedded.judgement import JudgedLink, Judgement
-from a3e.schema import Label
+from a3e.models.embedded.model import EmbeddedModel
+from a3e.schema import Label, Pair
 
 LISTING_HEADER = "source,use,group,base,target,entities,events,causes\n"
 GROUP = """\
@@ -77,6 +80,7 @@ def test_an_edit_breaks_an_analogy_unless_both_stories_have_it():
     for seed in range(200):
         sound, broken = edit_contrast(group, Random(seed))
         assert sound.truth.causes and not broken.truth.causes and broken.truth.events
+        assert sound.base.plot == sound.target.plot
         seen.add(tuple(edit.name if edit else None for edit in sound.edits))
 
     assert {(None, None), ("swap", "swap"), ("same", None)} <= seen
@@ -154,3 +158,15 @@ def test_one_command_trains_and_goes_on_where_it_stopped(monkeypatch):
     assert all(each.isfinite().all() and each.any() for each in first["weights"].values())
     assert all(each.equal(second["weights"][name]) for name, each in first["weights"].items())
     assert Path("trained/heads.safetensors").exists()
+
+
+def test_a_models_own_labels_never_spare_more_pairs_from_review():
+    animals = ["fox", "owl", "hen", "wolf", "crab", "mole", "swan", "toad", "elk", "bee"]
+    targets = ["A miser hid his gold.", "It rained on the roof.", "A thief found the key."]
+    pairs = [Pair(f"The {animal} hid its food.", text) for animal in animals for text in targets]
+    model = EmbeddedModel()
+    labels = [asyncio.run(model.ask([base], [target])).label for base, target in pairs]
+
+    result = fit_model(list(zip(pairs, labels, strict=True)), own=pairs)
+
+    assert result.before.accuracy == 1 and result.after.sure <= result.before.sure + 1 / 30
