@@ -53,7 +53,7 @@ Schedule = Callable[[Run, int], AsyncGenerator[list[Row]]]
 
 _ROWS_A_TRANSACTION = 1000
 _ROWS_READ_AHEAD = 8192
-_LAST_ROUNDS = 6
+_LAST_ROUNDS = 8
 _QUIET_SECONDS = 1
 """A run that is over by then shows no progress."""
 _CITED_PACKAGES = ("a3e", "langgraph", "pydantic", "sentencex", "torch", "transformers")
@@ -292,7 +292,7 @@ class Runner:
         done, total = run.count_states()["ok"], run.count_rows() if run.read else None
         size, before = f", {total:,} rows" if total else "", f", {done:,} already done" * bool(done)
         log.info("Run %d: %s%s%s", run.id, run.name, size, before)
-        window, counts, position = Window(task.parallel * 5 // 4), Counter(rows=done), 0
+        window, counts, position = Window(task.parallel * 3 // 2), Counter(rows=done), 0
         if not run.read:
             batches = in_batches(_storing(run, source), task.rows_per_batch, _ROWS_READ_AHEAD)
         elif schedule:
@@ -354,6 +354,6 @@ async def _pending(run: Run, task: Task, window: Window) -> AsyncGenerator[list[
     rows, total, last = run.rows(pending=True), run.count_rows(), _LAST_ROUNDS * task.parallel
     while batch := list(islice(rows, task.rows_per_batch)):
         if total > 2 * last and total - batch[0].position < last:
-            # A long run's last rows start together, so their later stages cover slow first ones.
-            window.size = 2 * last
+            # A long run's last rows start early, so their later stages cover slow first ones.
+            window.size += len(batch) * 2 // 3
         yield batch

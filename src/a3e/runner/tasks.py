@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib.metadata import version
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 from a3e.errors import A3EError
@@ -98,7 +99,7 @@ def annotation_task(models: Models, settings: Settings, wanted: Collection[Label
         context=replace(context, embedded=first) if first else context,
         recipe=recipe | model.recipe | cascade,
         identities=(model.chat.identity,),
-        parallel=settings.concurrency + (first.batch_size if first else 0),
+        parallel=ceil(settings.concurrency / settings.votes) + (first.batch_size if first else 0),
     )
 
 
