@@ -263,7 +263,7 @@ def test_an_annotation_that_went_through_a_spreadsheet():
     assert (found.label, found.needs_review, found.confidence) == (Label.TRUE_ANALOGY, True, 0.5)
 
 
-@pytest.mark.parametrize("value", [2, 0.5, "analogy", ["Anomaly"], {"Anomaly": None}])
+@pytest.mark.parametrize("value", [2, 0.5, "similar", ["Anomaly"], {"Anomaly": None}])
 def test_doubtful_gold_is_not_guessed_at(value):
     with pytest.raises(RowError):
         parse_gold(value)

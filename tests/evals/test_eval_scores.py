@@ -113,7 +113,7 @@ def test_the_baselines_give_the_commonest_label_and_the_commonest_place():
     found = evaluated([0, 1, 0, 0, 1, 0, 1, 0, 0], [said(TRUE)] * 9, question="aaabbbccc")
     assert dict(found[0].majority) == {"label": "Not analogy", "accuracy": 6 / 9}
     assert (found[0].choice.accuracy, found[0].choice.majority) == pytest.approx((1 / 3, 2 / 3))
-    assert str(found).splitlines()[3].split()[:6] == ["always", "No", "Analogy", "9", "-", "0.67"]
+    assert str(found).splitlines()[3].split()[:6] == ["always", "Not", "analogy", "9", "-", "0.67"]
 
 
 def test_auc_is_that_of_the_score_and_absent_without_one():
