@@ -33,6 +33,7 @@ def build_annotation(state: PairState, annotator: str) -> Item:
         "confidence": probabilities[label] if probabilities else None,
         "probabilities": probabilities,
         "needs_review": state.get("needs_review", False),
+        "doubt": state.get("doubt"),
         "entities": state.get("entities", []),
         "mapping": state.get("mapping", []),
         "reason": state.get("reason") or _reason(state, label),
@@ -52,6 +53,8 @@ def _reason(state: PairState, label: Label) -> str:
     for (aspect, why), similar in zip(reasons.items(), label.judgements, strict=True):
         finding = f"{aspect} {'match' if similar else 'differ'}"
         parts.append(f"{finding}: {why.strip().rstrip('.。')}." if why else f"{finding}.")
+    if doubt := state.get("doubt"):
+        parts.append(f"Review it, because {doubt.rstrip('.')}.")
     return " ".join(parts)
 
 
@@ -72,5 +75,6 @@ def tally_votes(votes: list[Item]) -> Item:
         "confidence": support / len(valid),
         "probabilities": {label.value: counts[label] / len(valid) for label in Label},
         "needs_review": support < len(votes) or any(vote["needs_review"] for vote in valid),
+        "doubt": next((vote["doubt"] for vote in valid if vote["doubt"]), None),
         "annotator": annotator,
     }

@@ -42,6 +42,7 @@ async def align_relations(state: PairState, runtime: Runtime[Context]) -> PairSt
         "score": judgement.score,
         "probabilities": {str(label): share for label, share in judgement.probabilities.items()},
         "needs_review": judgement.needs_review,
+        "doubt": judgement.doubt,
     }
 
 

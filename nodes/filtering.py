@@ -17,8 +17,6 @@ RULED_OUT = 0.02
 """Below this probability for all wanted labels together, a pair clearly has none of them."""
 SURE = 0.9
 """From this probability for several wanted labels together, it is no matter which one is right."""
-_OTHER_DOUBT = "Review it, because"
-"""How an annotator's reason tells of a doubt that its probabilities do not show."""
 
 
 def rules_out(result: Item, wanted: Collection[Label], bound: float = RULED_OUT) -> bool:
@@ -147,7 +145,7 @@ class FilterRule:
 
     def _is_sure_of_some(self, annotation: Item) -> bool:
         """Whether the annotator's only doubt is which of the wanted labels the pair has."""
-        if not annotation["probabilities"] or _OTHER_DOUBT in (annotation.get("reason") or ""):
+        if not annotation["probabilities"] or annotation.get("doubt"):
             return False
         probability = _probability(annotation, self.wanted)
         return probability >= SURE and probability > _probability(annotation, [annotation["label"]])

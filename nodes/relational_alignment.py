@@ -77,16 +77,17 @@ async def align_relations(state: PairState, runtime: Runtime[Context]) -> PairSt
     try:
         reply = await model.ask_json(request, form, check)
     except CheckFailedError as error:
-        reply, doubt = error.reply, f". Review it, because {error}"
+        reply, doubt = error.reply, str(error)
     answer = dict(reply)
     return {
         "mapping": build_mapping(state, list(answer["links"].model_dump().values())),
         "events_similar": answer["events_similar"],
         "events_reason": answer["events_reason"],
         "causes_similar": answer["causes_similar"],
-        "causes_reason": answer["causes_reason"].rstrip(".") + (doubt or ""),
+        "causes_reason": answer["causes_reason"],
         "score": None if answer.get("score") is None else answer["score"] / 100,
         "needs_review": bool(doubt),
+        "doubt": doubt,
     }
 
 

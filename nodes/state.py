@@ -69,6 +69,7 @@ class PairState(TypedDict, total=False):
     score: float | None
     probabilities: dict[str, float]
     needs_review: bool
+    doubt: str | None
 
     # From the stages of the paper's method, and from the baselines.
     similarity: dict[str, bool]

@@ -28,6 +28,7 @@ ANNOTATION_TYPE = pa.struct(
         "confidence": pa.float64(),
         "probabilities": pa.struct({label.value: pa.float64() for label in Label}),
         "needs_review": pa.bool_(),
+        "doubt": pa.string(),
         "entities": pa.list_(pa.struct(dict.fromkeys(EntityPair.model_fields, pa.string()))),
         "mapping": pa.list_(
             pa.struct(

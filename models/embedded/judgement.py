@@ -42,6 +42,7 @@ class Judgement:
     score: float
     """The probability that the causes are shared."""
     needs_review: bool
+    doubt: str | None
     entities_reason: str
     events_reason: str
     causes_reason: str
@@ -60,9 +61,10 @@ def judge(stories: Stories, alignment: Alignment, heads: Heads) -> Judgement:
         probabilities={each: round(chance, 4) for each, chance in chances.items()},
         score=round(sum(chance for each, chance in chances.items() if each.is_analogy), 6),
         needs_review=bool(doubt) or chances[label] < heads.review_threshold,
+        doubt=doubt,
         entities_reason=evidence.on_entities(),
         events_reason=evidence.on_events(),
-        causes_reason=evidence.on_causes() + (f". Review it, because {doubt}" if doubt else ""),
+        causes_reason=evidence.on_causes(),
     )
 
 

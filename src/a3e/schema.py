@@ -144,6 +144,7 @@ class Annotation(BaseModel):
         probabilities: The same for all six labels.
         needs_review: The embedded model is unsure, the votes split, or the judgement
             contradicts its own links.
+        doubt: Why it needs review whatever its probabilities say, such as an untested language.
         entities: The paired characters and objects.
         mapping: The linked sentences, each with its verdict.
         reason: Why the judgements fell as they did.
@@ -160,6 +161,7 @@ class Annotation(BaseModel):
     confidence: float | None = None
     probabilities: dict[Label, float] | None = None
     needs_review: bool = False
+    doubt: str | None = None
     entities: list[EntityPair] = []
     mapping: list[Link] = []
     reason: str | None = None

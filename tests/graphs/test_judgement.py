@@ -65,6 +65,7 @@ def test_a_contradiction_is_asked_again_and_then_needs_review(server, contradict
     stubborn = annotate(server, contradiction)
     assert stubborn.status == "ok" and stubborn.needs_review
     assert "Review it, because it says that" in stubborn.reason
+    assert stubborn.doubt.startswith("it says that")
 
 
 def test_a_users_prompt_that_asks_for_no_score_gets_none(server):
