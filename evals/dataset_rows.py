@@ -25,13 +25,12 @@ from a3e.stimuli.labels import (
     LABEL_SOURCE,
     NO_ANALOGY,
     Gold,
-    annotation_in,
-    has_model_label,
-    judged_label,
+    RowLabel,
+    label_in,
 )
 from a3e.stimuli.pairs import PairLayout
 from a3e.stimuli.reading import Data, path_of
-from a3e.stimuli.records import find_column, value_in
+from a3e.stimuli.records import find_column
 from a3e.stimuli.splits import DUPLICATE, MERGED, Numbers, Places, repeats
 from a3e.store.parquet import ANNOTATION_TYPE
 
@@ -208,33 +207,15 @@ def _is_synthesized(fields: Item) -> bool:
     return "wanted" in fields and "attempts" in fields
 
 
-def _label_in(fields: Item, layout: PairLayout) -> tuple[Gold | None, bool, Annotation | None]:
-    """The row's label, whether it is the input's own, and the annotation as the model gave it."""
-    annotation, edited = annotation_in(fields), None
-    judged = judged_label(fields) if annotation and annotation.label else None
-    if annotation and judged and judged != annotation.label:
-        edited = annotation.label
-        annotation = annotation.model_copy(update=judged.judgements._asdict() | {"label": judged})
-    own: Gold | None = annotation.label if annotation else None
-    gold = None if layout.gold_column == "annotation.label" else _gold_in(fields, layout)
-    if not layout.gold_column and has_model_label(fields):
-        # The row may have been annotated again since a model filled its `label`.
-        earlier = value_in(fields, "input_annotation.label")
-        earlier = earlier or _object(fields.get("input_annotation")).get("label")
-        if not annotation or gold in (own, earlier, fields.get("wanted")):
-            own, gold = (own if annotation else gold), None
-    gold = edited if gold is None else gold
-    return (own, False, annotation) if gold is None else (gold, True, annotation)
-
-
-def _gold_in(fields: Item, layout: PairLayout) -> Gold | None:
+def _label_in(fields: Item, layout: PairLayout) -> RowLabel:
     try:
-        return layout.gold_in(fields)
+        gold = None if layout.gold_column == "annotation.label" else layout.gold_in(fields)
     except RowError as error:
         raise RowError(
             f"column {layout.gold_name(fields)!r}: {error}. Correct it or, for the model's "
             "labels alone, pass --gold-column annotation.label."
         ) from None
+    return label_in(fields, gold, is_named=bool(layout.gold_column))
 
 
 def _yes_or_no(name: str) -> str:

@@ -4,14 +4,14 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from a3e.errors import A3EError, RowError
 from a3e.schema import Annotation, Judgements, Label
 
-from .records import find_column
+from .records import find_column, value_in
 
 Gold = Label | bool
 """One of the six labels, or only whether the pair is an analogy."""
@@ -71,7 +71,36 @@ def has_model_label(row: Mapping[str, Any]) -> bool:
     return is_ours and find_column(row, *GOLD_NAMES) == "label"
 
 
-def judged_label(row: Mapping[str, Any]) -> Label | None:
+class RowLabel(NamedTuple):
+    label: Gold | None
+    is_gold: bool
+    """Whether the input or a person gave it, and not a model."""
+    annotation: Annotation | None
+    """As the model gave it, before any edit of its label."""
+
+
+def label_in(row: Mapping[str, Any], cell: Gold | None, *, is_named: bool) -> RowLabel:
+    """The label to learn from or publish: the gold column's, a correction, or else a model's.
+
+    `cell` is the gold column's value, and `is_named` says that the user chose that column.
+    """
+    annotation, edited = annotation_in(row), None
+    judged = _judged_label(row) if annotation and annotation.label else None
+    if annotation and judged and judged != annotation.label:
+        edited = annotation.label
+        annotation = annotation.model_copy(update=judged.judgements._asdict() | {"label": judged})
+    own: Gold | None = annotation.label if annotation else None
+    if not is_named and has_model_label(row):
+        # The row may have been annotated again since a model filled its `label`.
+        made = (own, value_in(row, "input_annotation.label"), row.get("wanted"))
+        is_summed_up = LABEL_SOURCE in row and isinstance(own, Label) and cell is own.is_analogy
+        if not annotation or cell in made or is_summed_up:
+            own, cell = (own if annotation else cell), None
+    gold = edited if cell is None else cell
+    return RowLabel(own if gold is None else gold, gold is not None, annotation)
+
+
+def _judged_label(row: Mapping[str, Any]) -> Label | None:
     """The label that follows from a readable annotation's three judgements, if it has them."""
     fields = row["annotation"] if isinstance(row.get("annotation"), dict) else _in_cells(row)
     found = [_YES_OR_NO.get(str(fields.get(name)).casefold()) for name in Judgements._fields]

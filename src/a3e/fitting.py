@@ -16,7 +16,7 @@ from .jsontext import printable
 from .models.embedded.fitted import pair_hash
 from .schema import Pair
 from .settings import PathLike
-from .stimuli.labels import Gold, annotation_in
+from .stimuli.labels import Gold, has_model_label, label_in
 from .stimuli.pairs import LayoutOptions, PairLayout, split_sentences
 from .stimuli.records import Record
 from .store.jobs import Call
@@ -97,8 +97,9 @@ def fit(
     """Adapt the embedded model to labelled pairs. It needs 20, with five base stories.
 
     A row's label is one of the six, or yes or no for an analogy. It comes from the gold column or,
-    where that is missing or blank, from the row's annotation. Of two labels for the same pair, a
-    gold one wins over an annotation, and otherwise the later.
+    where that is missing or blank, from the row's annotation. The `label` that `synthesize` or
+    `dataset` wrote is a model's, unless it has been corrected. Of two labels for the same pair, a
+    gold one wins over a model's, and otherwise the later.
 
     Args:
         data: A file, an iterable of mappings, a DataFrame or a Dataset; or a list of several,
@@ -162,12 +163,15 @@ def _example(record: Record, layout: PairLayout, name: str) -> _Example:
     pair = layout.pair_in(record.fields)
     for story in pair:
         split_sentences(story)  # Refuses a story with too many sentences.
-    if (gold := layout.gold_in(record.fields)) is not None:
-        return _Example(pair, gold, f"{name}the column {layout.gold_name(record.fields)}", None)
-    if not (annotation := annotation_in(record.fields)):
-        raise RowError("it has no label or annotation; name the label's column with --gold-column")
-    if not annotation.label:
+    fields, cell = record.fields, layout.gold_in(record.fields)
+    if cell is not None and (layout.gold_column or not has_model_label(fields)):
+        return _Example(pair, cell, f"{name}the column {layout.gold_name(fields)}", None)
+    label, is_gold, annotation = label_in(fields, cell, is_named=False)
+    if label is None and annotation:
         raise RowError("its annotation failed")
-    return _Example(
-        pair, annotation.label, f"annotations by {annotation.annotator}", annotation.annotator
-    )
+    if label is None:
+        raise RowError("it has no label or annotation; name the label's column with --gold-column")
+    if is_gold:
+        return _Example(pair, label, f"{name}corrections of a model's labels", None)
+    annotator = annotation.annotator if annotation else "a model"
+    return _Example(pair, label, f"annotations by {annotator}", annotator)

@@ -47,6 +47,19 @@ def test_a_model_follows_the_corrections_to_a_file_on_new_pairs():
     assert annotations[0].annotator == "embedded:mine.model"
 
 
+@pytest.mark.parametrize("made", [{"wanted": "Anomaly", "origin": {}}, {"label_source": "model"}])
+def test_a_label_that_a_model_wrote_is_not_gold(made, caplog):
+    rows = house_rule(ANIMALS[:8])
+    rows = [r | made | {"annotation": {"label": r["label"], "annotator": "embedded"}} for r in rows]
+    rows[0]["label"] = "True Analogy"
+
+    with caplog.at_level("INFO", "a3e"):
+        assert fit(rows).self_labelled == len(rows) - 1
+
+    assert "1 labels from corrections of a model's labels" in caplog.text
+    assert fit(rows, gold_column="label").self_labelled == 0
+
+
 def test_noise_gains_nothing_and_leaves_every_row_for_review():
     random = Random(0)
     rows = [row | {"label": random.choice(list(Label))} for row in house_rule(ANIMALS)]
