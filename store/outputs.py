@@ -2,14 +2,18 @@
 
 A file is replaced only if the same job wrote it or the user named it, and never if it is an output
 that has been edited since. Otherwise the new file gets another name. It appears whole or never.
+
+The database holds each output's hash. So that an edit shows without that database too, the digits
+of the file's time below a millisecond are taken from the hash; whatever saves the file resets them.
 """
 
 import hashlib
 import logging
+import mmap
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
@@ -24,6 +28,11 @@ from .locks import exclusive
 from .writers import Lines, check_format, print_rows, write_rows
 
 log = logging.getLogger("a3e")
+
+_SIGNS_OF_OUTPUT = ("annotator", "cut_off", "labelled_by", "analogy, a3e]")
+"""One of these is in each output that people edit: annotations, spatial answers, labels, cards."""
+_MILLISECOND, _FINEST_TIME = 1_000_000, 100
+"""In nanoseconds. Windows keeps no finer time."""
 
 
 @dataclass
@@ -75,11 +84,12 @@ class Outputs:
         *,
         named: bool,
         other_names: Iterable[Path] = (),
+        quiet: bool = False,
     ) -> Path:
         """Have `fill` write a draft, put that in place, and return where it went.
 
         `named` says that the user chose the path. Where it may not be replaced, the first free one
-        of `other_names` is used, or else the path with a number.
+        of `other_names` is used, or else the path with a number. `quiet` is for one file of a set.
         """
         with _drafting(path) as draft:
             fill(draft)
@@ -89,13 +99,15 @@ class Outputs:
                 others = chain(other_names, numbered)
                 kept, path = path, next(p for p in others if not self._objection(p, content, False))
                 log.warning("%s %s, so it is kept. The new file is %s.", kept, objection, path)
+            _stamp(draft, content)
             _put_in_place(draft, path)
             if self.database:
                 self.database.execute(
                     "REPLACE INTO outputs (path, job, models, digest) VALUES (?, ?, ?, ?)",
                     (self._stored_name(path), self.job, self.models, content),
                 )
-        log.info("Wrote %s", path)
+        if not quiet:
+            log.info("Wrote %s", path)
         return path
 
     def write_text(self, path: Path, text: str, *, named: bool) -> Path:
@@ -137,12 +149,14 @@ class Outputs:
             "SELECT job, models, digest FROM outputs WHERE path IN (?, ?) ORDER BY rowid DESC",
             (self._stored_name(path), str(real_path(path))),
         )
-        if not found:
-            return None if named else "was not written by this command"
-        job, models, written = found[0]
-        if written != present:
-            return "has been edited since a3e wrote it"
-        is_ours = job == self.job and models in (None, self.models)
+        job, models, written = found[0] if found else (None, None, None)
+        if not (found or named):
+            return "was not written by this command"
+        if written != present and not _is_stamped(path, present):
+            if found:
+                return "has been edited since a3e wrote it"
+            return "holds results of a3e that may have been edited" if _is_output(path) else None
+        is_ours = (job, written) == (self.job, present) and models in (None, self.models)
         return None if named or is_ours else "holds the results of another job"
 
     def _stored_name(self, path: Path) -> str:
@@ -173,6 +187,30 @@ def replacing(path: Path) -> Iterator[Path]:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _stamp(path: Path, content: str) -> None:
+    times = path.stat()
+    with suppress(OSError):  # Without a stamp the file is taken for edited, which loses nothing.
+        os.utime(path, ns=(times.st_atime_ns, _stamped_time(path, content)))
+
+
+def _is_stamped(path: Path, content: str) -> bool:
+    return path.stat().st_mtime_ns == _stamped_time(path, content)
+
+
+def _stamped_time(path: Path, content: str) -> int:
+    steps = 1 + int(content, 16) % (_MILLISECOND // _FINEST_TIME - 1)
+    return path.stat().st_mtime_ns // _MILLISECOND * _MILLISECOND + steps * _FINEST_TIME
+
+
+def _is_output(path: Path) -> bool:
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        # A spreadsheet may have saved it as UTF-16.
+        signs = (sign.encode(way) for sign in _SIGNS_OF_OUTPUT for way in ("utf-8", "utf-16-le"))
+        return any(content.find(sign) >= 0 for sign in signs)
 
 
 @contextmanager

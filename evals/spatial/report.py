@@ -87,7 +87,9 @@ class Contents:
                 if not (drafts / old.name).exists():
                     old.unlink()
             for draft in sorted(drafts.iterdir()):
-                outputs.write(place / draft.name, partial(shutil.copyfile, draft), named=False)
+                copy = partial(shutil.copyfile, draft)
+                outputs.write(place / draft.name, copy, named=False, quiet=True)
+            log.info("Wrote %d files in %s", len(list(drafts.iterdir())), place)
             if place != folder:
                 reason = "is not this report's own, or has been edited"
                 kept = _obstacle(folder, drafts, outputs)

@@ -289,7 +289,8 @@ def _publish(draft: Path, named: Path, outputs: Outputs) -> Path:
     for file in reversed(old):
         (folder / file).unlink()
     for file in new:
-        outputs.write(folder / file, partial(shutil.move, draft / file), named=True)
+        outputs.write(folder / file, partial(shutil.move, draft / file), named=True, quiet=True)
+    log.info("Wrote %s", folder)
     return folder
 
 

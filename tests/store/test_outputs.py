@@ -46,6 +46,21 @@ def test_an_edited_output_is_kept_and_the_user_is_told(annotate, output, caplog)
     assert first.read_bytes() == edited
 
 
+@pytest.mark.parametrize("db", ["other.db", None])
+@pytest.mark.parametrize("name", ["named.jsonl", "named.csv", "named.parquet"])
+def test_an_edit_is_seen_without_the_database_that_recorded_the_file(annotate, name, db):
+    annotate(name)
+    write_jsonl("pairs.jsonl", marked_pairs(5))
+    assert annotate(name, db=db) == Path(name)
+    write_jsonl("pairs.jsonl", marked_pairs(4))
+    assert annotate(name) == Path(name)
+
+    Path("saved").write_bytes(edited := Path(name).read_bytes() + b"\n")
+    Path("saved").replace(name)
+    assert annotate(name, db=db and "third.db") != Path(name)
+    assert Path(name).read_bytes() == edited
+
+
 def test_an_edit_is_seen_after_the_folder_has_moved(annotate, tmp_path_factory, monkeypatch):
     edited = edit(annotate("named.jsonl"))
     monkeypatch.chdir(shutil.copytree(".", tmp_path_factory.mktemp("other") / "copy"))

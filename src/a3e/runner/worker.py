@@ -19,8 +19,9 @@ from a3e.stimuli.reading import read_records
 from a3e.stimuli.records import Columns, Record
 from a3e.store.cache import Result
 from a3e.store.jobs import Call
-from a3e.store.outputs import Outputs, file_digest
+from a3e.store.outputs import file_digest, replacing
 from a3e.store.runs import Row, Run
+from a3e.store.writers import write_rows
 
 from .runner import Runner
 from .shards import ShardFile, ShardManifest
@@ -80,7 +81,8 @@ class Worker:
                 self._reuse(shard)
             run = self.runner.run(self._task, source)
             shard.output.parent.mkdir(parents=True, exist_ok=True)
-            Outputs(None).write_rows(shard.output, run.lines, run.schema, named=True)
+            with replacing(shard.output) as draft:
+                write_rows(run.lines, draft, shard.output.suffix, run.schema)
             _count(manifest, run, earlier).write(shard)
         finally:
             self.runner.forget()
