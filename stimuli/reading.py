@@ -65,7 +65,7 @@ def read_records(data: Data, columns: Columns, encoding: str | None = None) -> I
     """Yield every row, a bad one with its `error`. A file that cannot be used at all raises."""
     if (path := path_of(data)) is None:
         rows = enumerate(rows_of(data), 1)
-        yield from _with_columns((_in_memory(f"row {n}", row, columns) for n, row in rows), columns)
+        yield from _with_columns((record_of(f"row {n}", row, columns) for n, row in rows), columns)
         return
     name = "stdin" if path == STANDARD_STREAM else path
     try:
@@ -122,7 +122,7 @@ def rows_of(data: Any) -> Iterable[Any]:
     return rows
 
 
-def _in_memory(place: str, row: Any, columns: Columns) -> Record:
+def record_of(place: str, row: Any, columns: Columns) -> Record:
     """A bare story or a tuple of stories gets the names of the needed columns."""
     try:
         value, names = _as_json(row._asdict() if hasattr(row, "_asdict") else row), columns.choices

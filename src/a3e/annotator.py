@@ -26,7 +26,8 @@ from .nodes.filtering import FilterRule
 from .schema import Annotation, FilterOutcome, Item, Label, Pair
 from .settings import Options, Settings, as_tuple
 from .stimuli.pairs import PairLayout, story_of
-from .stimuli.reading import rows_of
+from .stimuli.reading import record_of, rows_of
+from .stimuli.records import Record
 from .store.jobs import Call
 
 if TYPE_CHECKING:
@@ -96,7 +97,8 @@ class Annotator:
         target_column: str | None = None,
         **options: Unpack[Options],
     ) -> None:
-        call = Call.of("annotate", {"data": None, "output": None, "model": model, **options})
+        given = {"model": model, "base_column": base_column, "target_column": target_column}
+        call = Call.of("annotate", {"data": None, "output": None, **given, **options})
         # Its copies and forks, and it after `close`, must not retire each other's work.
         self._call = replace(call, token=uuid.uuid4().hex) if options.get("fresh") else call
         self.settings = Settings.of(model, **options)
@@ -262,14 +264,16 @@ class Annotator:
 
     def _results(self, rows: Any, rule: FilterRule | None = None) -> Iterator[tuple[Any, Item]]:
         runner, task = self._open(rule.wanted if rule else frozenset())
-        for row, result in runner.thread.iterate(runner.stream(task, self._with_items(rows, rule))):
+        batches = runner.stream(task, self._with_items(rows, rule), self._record)
+        for row, result in runner.thread.iterate(batches):
             yield row.as_read(), result.fields
 
     async def _aresults(
         self, rows: Any, rule: FilterRule | None = None
     ) -> AsyncGenerator[tuple[Any, Item]]:
         runner, task = await asyncio.to_thread(self._open, rule.wanted if rule else frozenset())
-        async with aclosing(runner.stream(task, self._with_items(rows, rule))) as batches:
+        batches = runner.stream(task, self._with_items(rows, rule), self._record)
+        async with aclosing(batches):
             async for batch in batches:
                 for row, result in batch:
                     yield row.as_read(), result.fields
@@ -281,6 +285,12 @@ class Annotator:
         if isinstance(rows, AsyncIterable) and not isinstance(rows, Iterable):
             return ((hold(row), self._item(row, rule)) async for row in rows)
         return ((hold(row), self._item(row, rule)) for row in rows_of(rows))
+
+    def _record(self, row: _HeldRow) -> Record:
+        try:
+            return record_of("row", row.copy, self.layout.columns)
+        except A3EError as error:  # It is too large to store, though its stories could be judged.
+            return Record.unreadable("row", "", str(error))
 
     def _item(self, row: object, rule: FilterRule | None) -> Item:
         try:

@@ -122,9 +122,12 @@ class _DatasetFunction:
 
     def _is_batch(self, data: _Row) -> bool | None:
         """None where it may as well be one row, whose stories are lists of sentences."""
-        kind = {"LazyBatch": True, "LazyRow": False}.get(type(data).__name__, self._batched)
-        if kind is not None:
-            return kind
+        if self._batched is not None:
+            return self._batched
+        if not isinstance(data, dict):
+            from datasets.formatting.formatting import LazyBatch
+
+            return isinstance(data, LazyBatch)
         lengths = {_length(column) for column in data.values()}
         return None if len(lengths) == 1 and None not in lengths else False
 

@@ -390,6 +390,20 @@ def test_a_datasets_stories_may_be_lists_of_sentences(annotator, batched):
     ]
     kept = Dataset.from_list(rows).filter(annotator.dataset_filter("True Analogy"), batched=batched)
     assert kept.to_list() == rows[1:]
+    annotated = Dataset.from_list(rows).map(annotator.dataset_map(), batched=batched)
+    assert [row["annotation"]["label"] for row in annotated] == ["Anomaly", "True Analogy"]
+
+
+def test_an_annotators_run_keeps_whole_rows(server):
+    rows = [{"id": r["id"], "one": r["base"], "two": r["target"], "gold": r["gold"]} for r in ROWS]
+    columns = {"base_column": "one", "target_column": "two"}
+    with Annotator(base_url=server.url, db="mine.db", **columns) as annotator:
+        list(annotator.annotate_many([*rows[:3], {"id": "bad", "one": "A fox ran."}]))
+    a3e.export(1, "out.jsonl", db="mine.db")
+    *good, bad = read_jsonl("out.jsonl")
+    assert [row.pop("annotation")["label"] for row in good] == GOLD[:3] and good == rows[:3]
+    assert (bad["id"], bad["annotation"]["status"]) == ("bad", "failed")
+    assert a3e.show("002", db="mine.db").position == 3
 
 
 def test_a_datasets_cache_keeps_no_failures(annotator, server):

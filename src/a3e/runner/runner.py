@@ -24,9 +24,10 @@ from itertools import islice
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from a3e.errors import A3EError, PausedError
-from a3e.jsontext import digest, to_json
+from a3e.jsontext import digest
 from a3e.schema import Item
 from a3e.settings import Settings, as_tuple
+from a3e.stimuli.records import Record
 from a3e.store.cache import Cache, Result
 from a3e.store.database import Database
 from a3e.store.jobs import Call, Job
@@ -133,7 +134,10 @@ class Runner:
         self._streams[task.fingerprint] = Loop(task, cache, self.thread)
 
     async def stream(
-        self, task: Task, rows: Iterable[tuple[T, Item]] | AsyncIterable[tuple[T, Item]]
+        self,
+        task: Task,
+        rows: Iterable[tuple[T, Item]] | AsyncIterable[tuple[T, Item]],
+        record_of: Callable[[T], Record],
     ) -> AsyncGenerator[list[tuple[T, Result]]]:
         """Results for rows and their items as they come, lazily, on whichever loop is running."""
         loop = self._streams[task.fingerprint]
@@ -141,17 +145,18 @@ class Runner:
         results = loop.results(batches, lambda row: row[1], Window(task.parallel))
         async with aclosing(results):
             async for batch in results:
-                finished = [(row, item, result) for (row, item), result in batch if result]
+                finished = [(row, result) for (row, _), result in batch if result]
                 if self.settings.db:
-                    await self.thread.call(self._append(task, [each[1:] for each in finished]))
-                yield [(row, result) for row, _, result in finished]
+                    stored = [(record_of(row), result) for row, result in finished]
+                    await self.thread.call(self._append(task, stored))
+                yield finished
 
     def record(self, task: Task, item: Item, result: Result) -> None:
         """Add to a task's streamed run a result that the caller's own graph has made."""
         if self.settings.db:
             # The caller may have changed the graph's state, so no other row may reuse the result.
             (stored,) = self.cache_for(task).add_results({uuid.uuid4().hex: result}).values()
-            self.thread.wait(self._append(task, [(item, stored)]))
+            self.thread.wait(self._append(task, [(Record.of("row", item), stored)]))
 
     def cache_for(self, task: Task) -> Cache:
         return self.job.cache(map(digest, task.identities))
@@ -209,13 +214,13 @@ class Runner:
         if hasattr(self, "models"):
             await self.models.close()
 
-    async def _append(self, task: Task, finished: Sequence[tuple[Item, Result]]) -> None:
+    async def _append(self, task: Task, finished: Sequence[tuple[Record, Result]]) -> None:
         with self.database.transaction():
             if not (run := self._streamed_runs.get(task.fingerprint)):
                 run = self._find_run(task, Source("rows", None, (), dict), self.cache_for(task))
                 run.update(state="done", read=True)
                 self._streamed_runs[task.fingerprint] = run
-            rows = run.add_rows(("row", item.get("error"), to_json(item)) for item, _ in finished)
+            rows = run.add_rows((each.place, each.error, each.text) for each, _ in finished)
             run.save_results(zip(rows, (result for _, result in finished), strict=True))
             run.update(seconds=time.monotonic() - self._began)
 
