@@ -20,6 +20,7 @@ from a3e.settings import Settings
 
 from ..chat import NEXT_TURN, THINKING_TOKENS, ChatModel, Reply, Request
 from .generation import Generation
+from .linear import drop_weights
 from .loading import Loaded, load
 from .padded import PaddedDecoder, remember_images
 from .prompting import images_in, is_plain, prompt_text, template_options
@@ -94,7 +95,7 @@ class LocalChat(ChatModel):
         for generation in [*self._waiting, *self._decoder.active]:
             generation.finished.cancel()
         # Frees the weights for the next model, once the step in progress has ended.
-        self._thread.submit(self._model.network.to, "meta")
+        self._thread.submit(drop_weights, self._model.network)
 
     async def _weigh(self, request: Request) -> Reply:
         start = self._generation(request)

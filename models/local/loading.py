@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,8 @@ from transformers.utils.hub import cached_file
 
 from a3e.errors import A3EError
 from a3e.jsontext import digest
+
+from .linear import multiply_with_onednn
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def _load(name: str, *, local_files_only: bool) -> Loaded:
     reader: Any = transformers.AutoProcessor if sees else transformers.AutoTokenizer
     front = reader.from_pretrained(name, **source)
     network = kind.from_pretrained(name, **source, **_placement(config))
-    _multiply_with_onednn(network.requires_grad_(False))
+    multiply_with_onednn(network.requires_grad_(False))
     revision = _revision(name)
     if sees:
         return Loaded(network, front.tokenizer, front, revision)
@@ -107,22 +108,6 @@ def _placement(config: Any) -> dict[str, Any]:
     features = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
     has_it = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
     return {"dtype": torch.bfloat16 if has_it and config.dtype == torch.bfloat16 else torch.float32}
-
-
-def _multiply_with_onednn(network: Any) -> None:
-    """Torch leaves float32 products to MKL, which takes twice as long on AMD processors."""
-    on_x86 = network.device.type == "cpu" and "AVX" in torch.backends.cpu.get_cpu_capability()
-    if not (on_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
-        return
-    for layer in network.modules():
-        if type(layer) is torch.nn.Linear:
-            layer.forward = partial(_linear, layer)  # type: ignore[method-assign]
-
-
-def _linear(layer: torch.nn.Linear, values: torch.Tensor) -> Any:
-    if values.dtype != torch.float32:
-        return torch.nn.functional.linear(values, layer.weight, layer.bias)
-    return torch.ops.mkldnn._linear_pointwise(values, layer.weight, layer.bias, "none", [], "")
 
 
 def _revision(name: str) -> str:

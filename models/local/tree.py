@@ -10,19 +10,16 @@ from itertools import accumulate, takewhile
 from typing import Any
 
 import torch
-from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache, DynamicLayer
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
+from transformers import DynamicCache, DynamicLayer
 
+from .attention import ATTENTION, GrowingLayer, attend_by_blocks, blocks_of
 from .generation import Generation
 
 _NEW_TOKENS_A_STEP = 256
-# Every token attends to the whole cache. Past this many slots for each unit of the model's width,
-# that costs more than batching saves.
-_SLOTS_PER_WIDTH = 8
+# Past this many slots for each unit of the model's width, the cache costs more than batching saves:
+# in time on a GPU, where every token attends to all of it, and in memory on a CPU.
+_SLOTS_PER_WIDTH = 6
 _MOST_SLOTS = 32_768
-_QUERIES_AT_ONCE = 24
-_ATTENTION = "a3e_tree"
 
 
 def fits_tree(network: Any) -> bool:
@@ -30,7 +27,7 @@ def fits_tree(network: Any) -> bool:
     config, parameters = network.config, inspect.signature(network.forward).parameters
     return (
         {"position_ids", "logits_to_keep", "cache"} <= parameters.keys()
-        and config._attn_implementation in ("sdpa", "eager", _ATTENTION)
+        and config._attn_implementation in ("sdpa", "eager", ATTENTION)
         and not getattr(config, "alibi", False)
         and all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
     )
@@ -44,12 +41,10 @@ class TreeDecoder:
         self._network = network
         self._capacity = min(_SLOTS_PER_WIDTH * network.config.hidden_size, _MOST_SLOTS)
         self._cache: Any = DynamicCache(config=network.config)
+        self._cache.layers = [GrowingLayer() for _ in self._cache.layers]
         self._paths: dict[Generation, list[int]] = {}
         self._size = 0
-        if network.device.type == "cpu" and network.config._attn_implementation == "sdpa":
-            AttentionInterface.register(_ATTENTION, _attend)
-            AttentionMaskInterface.register(_ATTENTION, sdpa_mask)
-            network.set_attn_implementation(_ATTENTION)
+        self._by_blocks = attend_by_blocks(network)
 
     def step(self, waiting: deque[Generation]) -> None:
         """Admit what there is room for, and give every active generation one more token."""
@@ -85,14 +80,16 @@ class TreeDecoder:
         paths = [self._paths[generation] for generation in self.active]
         places = [range(len(p) - len(new), len(p)) for p, new in zip(paths, fresh, strict=True)]
         device = self._network.device
+        mask = torch.cat(list(map(self._mask, paths, places)))
         logits: torch.Tensor = self._network(
             input_ids=torch.tensor([[token for new in fresh for token in new]], device=device),
             position_ids=torch.tensor([[at for each in places for at in each]], device=device),
-            attention_mask=torch.cat(list(map(self._mask, paths, places)))[None, None].to(device),
+            attention_mask=mask[None, None].to(device),
             # A tensor would be sent to the first GPU, where the last layer may not be.
             logits_to_keep=[end - 1 for end in accumulate(map(len, fresh))],
             cache=self._cache,
             use_cache=True,
+            **({"blocks": blocks_of(mask, list(map(len, fresh)))} if self._by_blocks else {}),
         ).logits
         return logits[0]
 
@@ -113,34 +110,12 @@ class TreeDecoder:
         if len(kept) >= 0.8 * self._size:
             return
         for layer in self._cache.layers:
-            layer.keys, layer.values = layer.keys[:, :, kept], layer.values[:, :, kept]
+            layer.keep(kept)
         moved = {old: new for new, old in enumerate(kept)}
         self._paths = {
             generation: [moved[old] for old in path] for generation, path in self._paths.items()
         }
         self._size = len(kept)
-
-
-def _attend(
-    module: Any, query: Any, key: Any, value: Any, attention_mask: Any, **options: Any
-) -> tuple[torch.Tensor, None]:
-    """Attention on a CPU that skips the slots which a run of queries cannot see."""
-    if attention_mask is None or attention_mask.dtype == torch.bool:  # The mask is not a tree's.
-        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)[0], None
-    parts = []
-    for queries, mask in zip(
-        query.split(_QUERIES_AT_ONCE, 2), attention_mask.split(_QUERIES_AT_ONCE, 2), strict=True
-    ):
-        seen = (mask[0, 0].amax(0) == 0).nonzero()[:, 0]
-        keys, values = key, value
-        if len(seen) < key.shape[2] / 2:
-            keys, values, mask = key[:, :, seen], value[:, :, seen], mask[..., seen]
-        parts.append(
-            torch.nn.functional.scaled_dot_product_attention(
-                queries, keys, values, mask, scale=options.get("scaling"), enable_gqa=True
-            )
-        )
-    return torch.cat(parts, 2).transpose(1, 2).contiguous(), None
 
 
 def _common(one: list[int], other: list[int]) -> int:

@@ -13,6 +13,7 @@ from a3e import Annotator, Label
 from a3e.errors import A3EError, RowError
 from a3e.models.chat import Request
 from a3e.models.local.chat import LocalChat
+from a3e.models.local.linear import drop_weights
 from a3e.models.local.padded import PaddedDecoder
 from a3e.models.local.tree import TreeDecoder
 from a3e.settings import Settings
@@ -159,6 +160,25 @@ def test_half_precision_needs_the_processor_and_spares_a_run_in_float32(
     assert chat.identity["dtype"] == ("torch.bfloat16" if has_it else "torch.float32")
     chat.adopt(chat.identity | {"dtype": "torch.float32"})
     assert chat._model.network.dtype == torch.float32
+
+
+def test_bfloat16_layers_give_torchs_own_products_and_can_be_freed(tmp_path):
+    sizes = SIZES | {"hidden_size": 128, "tie_word_embeddings": True, "initializer_range": 0.05}
+    name = saved_model(tmp_path / "model", transformers.LlamaConfig(**sizes, dtype="bfloat16"))
+    network, tokens = load(name)._model.network, torch.arange(40)[None]
+    plain = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=network.dtype)
+    for _ in range(2):
+        torch.testing.assert_close(network(tokens).logits, plain(tokens).logits, atol=0.02, rtol=0)
+    drop_weights(network)
+    assert all(weight.is_meta for weight in network.parameters())
+
+
+def test_the_cache_grows_and_long_prompts_go_in_blocks_with_the_same_answers(tmp_path):
+    config = transformers.LlamaConfig(**SIZES | {"max_position_embeddings": 2000})
+    chat = load(saved_model(tmp_path / "model", config))
+    texts = ["Short", "A long one. " * 110, "A long one. " * 30 + "Its twin"]
+    wanted = [alone(chat, f"<user>{text}\n>", 6) for text in texts]
+    assert [reply.text for reply in answers(chat, list(map(asking, texts)))] == wanted
 
 
 def test_a_real_model_gives_a_label():
