@@ -18,7 +18,8 @@ from a3e.jsontext import digest
 from a3e.settings import Settings
 
 from .chat import ChatModel, Reply, valid_unicode
-from .server.client import LIMITS, PREFILL, SCHEMA, Dialect, Sender, ServerChat
+from .server.client import Sender, ServerChat
+from .server.dialect import LIMITS, PREFILL, SCHEMA, Dialect
 from .server.errors import Failure, read_response
 from .server.replicas import Body, Replica, without_key
 

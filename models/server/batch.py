@@ -20,7 +20,7 @@ from a3e.store.cache import Cache
 
 from ..chat import ChatModel, Reply, Request
 from ..model import ATTEMPTS, meter, reply_key
-from .client import LIMITS, PREFILL, SCHEMA, Dialect, with_room
+from .dialect import LIMITS, PREFILL, SCHEMA, Dialect, with_room
 from .errors import Failure, read_response
 
 _RESULT_COLUMNS = Columns(

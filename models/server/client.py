@@ -15,18 +15,16 @@ from typing import Any
 from a3e.errors import A3EError, PausedError, RowError
 from a3e.settings import Settings
 
-from ..chat import NEXT_TURN, THINKING_TOKENS, ChatModel, Message, Reply, Request
+from ..chat import THINKING_TOKENS, ChatModel, Reply, Request
 from ..model import SMALLEST_CONTEXT, shortened_error
 from .candidates import NO_PROBABILITIES, weigh
+from .dialect import LIMITS, PADDING, PREFILL, SCHEMA, Dialect, probe_for, with_room
 from .errors import Failure
-from .replicas import Body, HttpReplica, Replica, next_replica, refused_error
+from .replicas import HttpReplica, Replica, next_replica, refused_error
 
 log = logging.getLogger("a3e")
 
-PREFILL, SCHEMA = "continue_final_message", "response_format"
-LIMITS = ("max_tokens", "max_completion_tokens")
 _OPTIONAL = ("temperature", "seed", PREFILL, "chat_template_kwargs", "reasoning_effort")
-_MOST_ALTERNATIVES = 20
 _PROBE_SECONDS = 30
 _SIMPLEST_SCHEMA = {
     "title": "Probe",
@@ -35,55 +33,10 @@ _SIMPLEST_SCHEMA = {
     "required": ["ok"],
     "additionalProperties": False,
 }
-_PADDING = "one two three four " * 50
 # A refusal counts 6 against a request, a timeout 3, and any other fault 1.
 _STRIKES_TO_PROBE, _STRIKES_TO_LIGHTEN, _STRIKES_TO_FAIL = 3, 6, 12
 _TOO_MANY_TO_BLAME = 8
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """OpenAI's request format, less the fields that one server refuses."""
-
-    model: str
-    refused: frozenset[str] = frozenset()
-
-    def without(self, *fields: str) -> "Dialect":
-        """The same dialect, with these fields refused too."""
-        return replace(self, refused=self.refused.union(fields))
-
-    def body(self, request: Request) -> Body:
-        """The JSON to send. The user's own fields come last, and are never left out."""
-        # Every server knows `max_tokens`, but OpenAI's reasoning models want the newer name.
-        limit = LIMITS["max_tokens" in self.refused]
-        body: Body = {"model": self.model, **self._question(request)}
-        body |= {"temperature": request.temperature, limit: request.max_tokens}
-        if request.temperature:
-            body["seed"] = request.sampling_seed
-        if request.candidates:
-            body |= {limit: 1, "logprobs": _MOST_ALTERNATIVES if request.plain else True}
-            body |= {} if request.plain else {"top_logprobs": _MOST_ALTERNATIVES}
-        if request.schema:
-            schema = {"name": request.schema["title"], "schema": request.schema, "strict": True}
-            body[SCHEMA] = {"type": "json_schema", "json_schema": schema}
-        if request.thinking is not None and not request.plain:
-            body["chat_template_kwargs"] = {"enable_thinking": request.thinking}
-            body |= {} if request.thinking else {"reasoning_effort": "none"}
-        body = {name: value for name, value in body.items() if name not in self.refused}
-        for name, value in (request.extra_body or {}).items():
-            both = name == "chat_template_kwargs" and isinstance(value, dict)
-            body[name] = body.get(name, {}) | value if both else value
-        return body
-
-    def _question(self, request: Request) -> Body:
-        if request.plain:
-            return {"prompt": request.transcript, "stop": [NEXT_TURN]}
-        if not request.prefill:
-            return {"messages": request.messages}
-        if PREFILL in self.refused:
-            return {"messages": _ending_with(request.messages, request.prefill)}
-        started = [*request.messages, {"role": "assistant", "content": request.prefill}]
-        return {"messages": started, PREFILL: True, "add_generation_prompt": False}
+_ORDINARY_CHARACTERS = 2000
 
 
 @dataclass(eq=False)
@@ -93,6 +46,15 @@ class _Trouble:
     since: float
     strikes: int = 0
     left_out: Sequence[str] = ()
+    follows_probe: bool = False
+
+    def strike(self, strikes: int, failure: Failure, dispensable: Sequence[str]) -> None:
+        """Count a failure against the request: first it goes without some fields, then it fails."""
+        self.strikes = strikes
+        if strikes >= _STRIKES_TO_FAIL:
+            raise failure.row_error()
+        if strikes >= _STRIKES_TO_LIGHTEN and not self.left_out:
+            self.left_out = dispensable
 
 
 class Sender:
@@ -107,6 +69,8 @@ class Sender:
         self._probing = asyncio.Lock()
         self._probed: dict[tuple[Replica, str], tuple[float, bool]] = {}
         self._takes_schemas = False
+        self._longest_answered = 0
+        """In characters. A request of this size is known to fit the account's allowance."""
 
     async def send(self, request: Request) -> Reply:
         """Raise RowError for the request's own fault, and another A3EError for the server's."""
@@ -121,6 +85,7 @@ class Sender:
             self._last_reply = time.monotonic()
             self._failing.clear()
             self._takes_schemas |= SCHEMA in body
+            self._longest_answered = max(self._longest_answered, len(request.text))
             if request.schema and SCHEMA in trouble.left_out:
                 await self._probe_schemas(request, replica)
             return answer
@@ -133,19 +98,43 @@ class Sender:
             raise refused_error(replica, failure)
         self._failing.add(trouble)
         strikes = trouble.strikes + (6 if failure.is_refusal else 3 if failure.timed_out else 1)
-        if failure.is_rate_limit or self._is_widespread(failure, trouble):
+        if failure.status == 429 and failure.is_rate_limit:
+            if trouble.follows_probe:
+                trouble.follows_probe = False  # The probe may have taken its turn.
+            elif await self._is_singled_out(request, failure, replica, trouble):
+                trouble.follows_probe = True
+                trouble.strike(trouble.strikes + 6, failure, LIMITS)
+        elif failure.is_rate_limit or self._is_widespread(failure, trouble):
             self._pause_if_hopeless(replica, failure, trouble)
         elif strikes < _STRIKES_TO_PROBE:
             trouble.strikes = strikes
             self._pause_if_hopeless(replica, failure, trouble)
-        elif not await self._probe(request, replica, hurry=failure.timed_out):
+        elif not await self._probe(probe_for(request), replica, hurry=failure.timed_out):
             self._pause_if_hopeless(replica, failure, trouble)
         elif self.dialect == sent:
-            trouble.strikes = strikes
-            if strikes >= _STRIKES_TO_FAIL:
-                raise failure.row_error()
-            if strikes >= _STRIKES_TO_LIGHTEN and not trouble.left_out:
-                trouble.left_out = LIMITS if failure.is_about_room else (SCHEMA,)
+            trouble.strike(strikes, failure, LIMITS if failure.is_about_room else (SCHEMA,))
+
+    async def _is_singled_out(
+        self, request: Request, failure: Failure, replica: Replica, trouble: _Trouble
+    ) -> bool:
+        """Whether a 429 is for this request alone, as when it exceeds a whole minute's allowance.
+
+        That shows only after a wait with no reply, which lets the allowance fill again. A tiny
+        probe would fit into one that is nearly spent, so this probe has an ordinary size.
+        """
+        size, ordinary = len(request.text), self._longest_answered or _ORDINARY_CHARACTERS
+        if self._patience_left(trouble) > 0:
+            if size > ordinary and time.monotonic() - trouble.since > self._settings.patience:
+                # Each refusal holds back the other requests, so they go first.
+                while (seconds := self._patience_left(trouble)) > 0:
+                    await asyncio.sleep(seconds)
+            return False
+        is_suspect = size > ordinary or len(self._failing) < _TOO_MANY_TO_BLAME
+        probe = probe_for(request, characters=min(size, ordinary))
+        if is_suspect and await self._probe(probe, replica, hurry=False):
+            return True
+        self._pause_if_hopeless(replica, failure, trouble)
+        return False
 
     def _is_widespread(self, failure: Failure, trouble: _Trouble) -> bool:
         """An overloaded server may answer a probe and nothing else."""
@@ -154,14 +143,17 @@ class Sender:
         overloaded = failure.status in (503, 529) and self._last_reply <= trouble.since
         return overloaded or len(self._failing) >= _TOO_MANY_TO_BLAME
 
+    def _patience_left(self, trouble: _Trouble) -> float:
+        return max(trouble.since, self._last_reply) + self._settings.patience - time.monotonic()
+
     def _pause_if_hopeless(self, replica: Replica, failure: Failure, trouble: _Trouble) -> None:
-        if time.monotonic() - max(trouble.since, self._last_reply) > self._settings.patience:
+        if self._patience_left(trouble) < 0:
             advice = " Raise --timeout or lower --concurrency." if failure.timed_out else ""
             raise PausedError(f"{replica.url} has stopped answering ({failure}).{advice}")
 
-    async def _probe(self, request: Request, replica: Replica, *, hurry: bool) -> bool:
-        """Whether the replica answers a request like this one, once refused fields are left out."""
-        probe, asked = probe_for(request), time.monotonic()
+    async def _probe(self, probe: Request, replica: Replica, *, hurry: bool) -> bool:
+        """Whether the replica answers the probe, once refused fields are left out."""
+        asked = time.monotonic()
         seconds = min(self._settings.timeout, _PROBE_SECONDS) if hurry else self._settings.timeout
         async with self._probing:
             # Requests that fail together share one probe.
@@ -296,7 +288,7 @@ class ServerChat(ChatModel):
         may_be_full = max(1000, self._most_tokens_read) <= read < most_tokens
         if read < request.words or (is_round and may_be_full):
             first, *rest = request.messages
-            longer = [first | {"content": _PADDING + first["content"]}, *rest]
+            longer = [first | {"content": PADDING + first["content"]}, *rest]
             try:
                 padded = await self._ask(replace(request, messages=longer, schema=None))
             except RowError:
@@ -304,26 +296,6 @@ class ServerChat(ChatModel):
             if abs((padded.prompt_tokens or 0) - read) < 50:
                 raise shortened_error(request, reply)
         self._most_tokens_read = max(self._most_tokens_read, read)
-
-
-def probe_for(request: Request) -> Request:
-    """A request with the same roles and fields, but no story and no schema."""
-    roles = ("system", "user") if request.messages[0]["role"] == "system" else ("user",)
-    return replace(
-        request,
-        messages=[{"role": role, "content": "Say OK."} for role in roles],
-        max_tokens=16,  # The least that some gateways take.
-        schema=None,
-        sample=0,
-        attempt=0,
-        prefill=request.prefill and "O",
-        candidates=request.candidates and ("K",),
-    )
-
-
-def with_room(request: Request) -> Request:
-    """The request, with room for a model to think before it answers."""
-    return replace(request, max_tokens=request.max_tokens + THINKING_TOKENS)
 
 
 def _server_error(probe: Request, replica: Replica, failure: Failure) -> A3EError:
@@ -334,11 +306,3 @@ def _server_error(probe: Request, replica: Replica, failure: Failure) -> A3EErro
         if probe.extra_body:
             return A3EError(f"{error} Check --extra-body.")
     return error
-
-
-def _ending_with(messages: list[Message], cue: str) -> list[Message]:
-    """Where an answer cannot be started for the model, its start ends the question."""
-    *earlier, last = messages
-    content, line = last["content"], f"\n{cue}"
-    ending = line if isinstance(content, str) else [{"type": "text", "text": line}]
-    return [*earlier, last | {"content": content + ending}]

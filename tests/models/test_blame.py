@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sqlite3
+import time
 from collections import Counter
 
 import pytest
@@ -113,6 +114,50 @@ def test_a_server_that_answers_only_probes_pauses(server, status):
     server.script = lambda body: "OK" if "Say OK" in str(body) else error(status, busy)
     with pytest.raises(PausedError, match=busy):
         annotations(server.url, patience=0.5)
+
+
+def allowing(characters):
+    def script(body):
+        size = len(body["messages"][0]["content"])
+        return error(429, "Slow down") if size > characters else scripted_a3e(body)
+
+    return script
+
+
+def test_requests_past_the_whole_allowance_fail_though_the_429_does_not_say_why(server):
+    long = [row | {"base": row["base"] + " It rained" + " and rained" * 600} for row in ROWS[:5]]
+    server.script = allowing(5000)
+    found = annotations(server.url, long + ROWS, patience=0.3)
+    assert [annotation.label for annotation in found] == [None] * 5 + GOLD
+    assert "not this one (HTTP 429: Slow down)" in found[0].error
+    # On a resume they are all that is left.
+    assert labels(server.url, long, patience=0.3) == [None] * 5
+
+
+def test_a_429_for_one_story_of_ordinary_size_fails_only_its_row(server):
+    server.script = for_one_row(lambda: error(429, "Slow down"))
+    assert labels(server.url, patience=0.3) == ALL_BUT_ONE
+
+
+def test_an_allowance_that_has_room_only_for_a_tiny_probe_pauses(server):
+    server.script = allowing(200)
+    with pytest.raises(PausedError, match="Slow down"):
+        annotations(server.url, ROWS[:1], patience=0.3)
+
+
+def test_a_probe_that_takes_the_only_turn_fails_no_request(server):
+    next_turn = time.monotonic()
+
+    def script(body):
+        nonlocal next_turn
+        if len(server.requests) <= 3 or time.monotonic() < next_turn:
+            return web.Response(status=429, headers={"Retry-After": "0.3"})
+        next_turn = time.monotonic() + 0.3
+        return '{"same": true}'
+
+    server.script = script
+    assert ask(server, patience=0.55).same
+    assert "Say OK" in str(server.requests)
 
 
 def test_a_replica_that_refuses_everything_fails_no_row(server):

@@ -11,7 +11,8 @@ from a3e.errors import A3EError, PausedError, UnreachableError
 from a3e.jsontext import digest
 from a3e.models.chat import ChatModel, same_model
 from a3e.models.model import Model
-from a3e.models.server.client import Dialect, Sender, ServerChat
+from a3e.models.server.client import Sender, ServerChat
+from a3e.models.server.dialect import Dialect
 from a3e.models.server.replicas import OPENAI_URL, HttpReplica, identify
 from a3e.settings import HOSTED, Settings, as_tuple
 from a3e.store.jobs import Job
