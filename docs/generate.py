@@ -33,7 +33,7 @@ def diagrams() -> str:
         "Annotation: `a3e`, `a3e-paper` and the embedded model": annotation_graph(Settings()),
         "`--votes`": annotation_graph(Settings(model="any", votes=3)),
         "`--cascade`": annotation_graph(Settings(model="any", cascade=True)),
-        "`synthesize`": synthesis_graph(),
+        "`synthesize`": synthesis_graph(annotation_graph(Settings())),
         "`spatial run`": trial_graph(),
     }
     return "\n".join(

@@ -1,45 +1,41 @@
 """The state machines that annotate one pair: the methods, votes on one, and the cascade."""
 
-import operator
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Annotated, Any, Protocol
+from typing import Any, Protocol
 
-from langchain_core.runnables import RunnableLambda
-from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
+from langgraph.graph import END, START
 from langgraph.runtime import Runtime
-from langgraph.types import Command, Overwrite, Send
+from langgraph.types import Send
 
 from a3e.errors import RowError
 from a3e.nodes import embedded, paper
-from a3e.nodes.conclusion import conclude, tally_votes
+from a3e.nodes.conclusion import cast_vote, conclude, tally_votes
 from a3e.nodes.entity_analysis import analyse_entities
 from a3e.nodes.filtering import rules_out
 from a3e.nodes.relational_alignment import align_relations
 from a3e.nodes.sentence_mapping import map_sentences
-from a3e.nodes.state import AnnotatedPair, Context, PairInput, PairOutput, PairState
-from a3e.schema import Item, Label
+from a3e.nodes.state import (
+    AnnotatedPair,
+    Context,
+    PairInput,
+    PairOutput,
+    PairState,
+    Votes,
+    VotingState,
+)
+from a3e.schema import Label
 from a3e.settings import Settings
 
+from .batching import ItemGraph
+
 STAGES = ("entity_analysis", "sentence_mapping", "relational_alignment")
-_ALL_NODES = {
-    *STAGES,
-    "question",
-    "conclusion",
-    "sample",
-    "tally",
-    "embedded_model",
-    "language_model",
-}
+_OTHER_NODES = ("question", "conclusion", "sample", "tally", "embedded_model", "language_model")
 
 
 class Node(Protocol):
     def __call__(self, state: PairState, runtime: Runtime[Context]) -> Awaitable[PairState]: ...
-
-
-Graph = StateGraph[Any, Context, PairInput, PairOutput]
 
 
 @dataclass(frozen=True)
@@ -89,8 +85,8 @@ METHODS = {
 class Wiring:
     """What a caller who embeds the graph in another may change."""
 
-    adapt: Callable[[Node], Any] = lambda node: node
-    """Wraps each node that needs the context, to supply that another way."""
+    adapt: Callable[[Any], Any] = lambda node: node
+    """Wraps each node, to supply its context another way."""
     end: str = END
     """The node that follows the annotation."""
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -99,7 +95,7 @@ class Wiring:
 
 def annotation_graph(
     settings: Settings, wanted: Collection[Label] = (), wiring: Wiring | None = None
-) -> Graph:
+) -> ItemGraph:
     """`wanted` lets a cascade spare the pairs that clearly have none of those labels."""
     wiring = wiring or Wiring()
     if not settings.names_language_model:
@@ -112,8 +108,8 @@ def annotation_graph(
     return method_graph(method, wiring)
 
 
-def method_graph(method: Method, wiring: Wiring) -> Graph:
-    graph, adapt = _new_graph(PairState), wiring.adapt
+def method_graph(method: Method, wiring: Wiring, output: type[Any] = PairOutput) -> ItemGraph:
+    graph, adapt = _new_graph(PairState, output), wiring.adapt
     if len(method.nodes) == 2:
         question, conclusion = method.nodes
         graph.add_node("question", adapt(_stage("question", question)))
@@ -135,28 +131,21 @@ def method_graph(method: Method, wiring: Wiring) -> Graph:
     return graph.add_edge("conclusion", wiring.end)
 
 
-class VotingState(AnnotatedPair):
-    votes: Annotated[list[Item], operator.add]
-
-
-def voting_graph(method: Method, votes: int, wiring: Wiring) -> Graph:
-    def fan_out(state: VotingState) -> Command[Any]:
+def voting_graph(method: Method, votes: int, wiring: Wiring) -> ItemGraph:
+    def fan_out(state: VotingState) -> list[Send]:
         pair = {"base": state.get("base"), "target": state.get("target")}
-        samples = [Send("sample", pair | {"vote_number": number}) for number in range(votes)]
-        # A checkpointed thread may still hold the votes on its last pair.
-        return Command(update={"votes": Overwrite([])}, goto=samples)
+        return [Send("sample", pair | {"vote_number": number}) for number in range(votes)]
 
-    sample = _nested(method_graph(method, replace(wiring, end=END)), wiring)
+    sample = method_graph(method, replace(wiring, end="vote"), output=Votes)
+    sample.add_node("vote", wiring.adapt(cast_vote)).add_edge("vote", END)
     graph = _new_graph(VotingState)
-    graph.add_node("fan_out", _inline(fan_out), destinations=("sample",))
-    graph.add_node("sample", sample | _inline(lambda state: {"votes": [state["annotation"]]}))
-    graph.add_node("tally", _inline(lambda state: {"annotation": tally_votes(state["votes"])}))
-    return (
-        graph.add_edge(START, "fan_out").add_edge("sample", "tally").add_edge("tally", wiring.end)
-    )
+    graph.add_node("sample", sample, **interrupts_in(sample, wiring.options))
+    graph.add_node("tally", wiring.adapt(tally_votes))
+    graph.add_conditional_edges(START, fan_out, ["sample"])
+    return graph.add_edge("sample", "tally").add_edge("tally", wiring.end)
 
 
-def cascade_graph(second: Settings, wanted: Collection[Label], wiring: Wiring) -> Graph:
+def cascade_graph(second: Settings, wanted: Collection[Label], wiring: Wiring) -> ItemGraph:
     """A pair that the embedded model cannot read goes on, like one that it is unsure of."""
 
     def route(state: AnnotatedPair) -> str:
@@ -166,30 +155,27 @@ def cascade_graph(second: Settings, wanted: Collection[Label], wiring: Wiring) -
         return wiring.end if is_settled else "language_model"
 
     graph, own = _new_graph(AnnotatedPair), replace(wiring, end=END)
-    graph.add_node("embedded_model", _nested(method_graph(EMBEDDED, own), wiring))
-    graph.add_node("language_model", _nested(annotation_graph(second, wiring=own), wiring))
+    for name, judge in (
+        ("embedded_model", method_graph(EMBEDDED, own)),
+        ("language_model", annotation_graph(second, wiring=own)),
+    ):
+        graph.add_node(name, judge, **interrupts_in(judge, wiring.options))
     graph.add_edge(START, "embedded_model").add_edge("language_model", wiring.end)
-    ends = ["language_model", wiring.end]
-    return graph.add_conditional_edges("embedded_model", _inline(route), ends)
+    return graph.add_conditional_edges("embedded_model", route, ["language_model", wiring.end])
 
 
-def _nested(graph: Graph, wiring: Wiring) -> CompiledStateGraph[Any, Any, Any, Any]:
-    """An interrupt applies to whichever graph has a node of that name."""
-    return graph.compile(**interrupts_in(graph, wiring.options))
-
-
-def interrupts_in(graph: Graph, options: Mapping[str, Any]) -> dict[str, Any]:
+def interrupts_in(graph: ItemGraph, options: Mapping[str, Any]) -> dict[str, Any]:
     """Of `compile`'s options, the interrupts at this graph's own nodes."""
     given = {when: options.get(when) for when in ("interrupt_before", "interrupt_after")}
     return {
-        when: [name for name in names if name in graph.nodes or name not in _ALL_NODES]
+        when: [name for name in names if name in graph.nodes or name not in STAGES + _OTHER_NODES]
         for when, names in given.items()
         if names and names != "*"
     }
 
 
-def _new_graph(state: type[Any]) -> Graph:
-    return StateGraph(state, Context, input_schema=PairInput, output_schema=PairOutput)
+def _new_graph(state: type[Any], output: type[Any] = PairOutput) -> ItemGraph:
+    return ItemGraph(state, Context, input_schema=PairInput, output_schema=output)
 
 
 def _stage(name: str, step: Node, needs: Collection[str] = ()) -> Node:
@@ -203,12 +189,3 @@ def _stage(name: str, step: Node, needs: Collection[str] = ()) -> Node:
             return {"errors": {name: f"{name.replace('_', ' ')}: {error}"}}
 
     return node
-
-
-def _inline(function: Callable[[Any], Any]) -> RunnableLambda[Any, Any]:
-    """For blocking and async callers alike. A plain function would cost the latter a thread."""
-
-    async def twin(state: Any) -> Any:
-        return function(state)
-
-    return RunnableLambda(function, twin)

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from langgraph.graph import END, START, StateGraph
+from langgraph.graph import END, START
 from langgraph.runtime import Runtime
 
 from a3e.nodes.spatial import trials
 from a3e.nodes.spatial.trials import StudyContext, TrialState
 
-Graph = StateGraph[TrialState, StudyContext, Any, Any]
+from .batching import ItemGraph
 
 
-async def after_parsing(
+def after_parsing(
     state: TrialState, runtime: Runtime[StudyContext]
 ) -> Literal["retry", "find_analogy", "record"]:
     if not state["choice"] and len(state.get("rejected", ())) < runtime.context.retries:
@@ -20,15 +20,13 @@ async def after_parsing(
     return "find_analogy" if state.get("prompting") == "analogy" else "record"
 
 
-async def after_finding(
-    state: TrialState, runtime: Runtime[StudyContext]
-) -> Literal["label", "record"]:
+def after_finding(state: TrialState, runtime: Runtime[StudyContext]) -> Literal["label", "record"]:
     return "label" if runtime.context.judge else "record"
 
 
-def trial_graph() -> Graph:
+def trial_graph() -> ItemGraph:
     """Generate and parse, again while the answer is invalid and retries are left; then label."""
-    graph = StateGraph(TrialState, StudyContext)
+    graph = ItemGraph(TrialState, StudyContext)
     graph.add_node("generate", trials.generate)
     graph.add_node("parse", trials.parse)
     graph.add_node("retry", trials.retry)
@@ -44,11 +42,11 @@ def trial_graph() -> Graph:
     return graph.add_edge("label", "record").add_edge("record", END)
 
 
-def step_graph(step: Callable[..., Any]) -> Graph:
+def step_graph(step: Callable[..., Any]) -> ItemGraph:
     """One step, whose update is the result."""
 
     async def node(state: TrialState, runtime: Runtime[StudyContext]) -> TrialState:
         return {"result": await step(state, runtime) | {"status": "ok"}}
 
-    graph = StateGraph(TrialState, StudyContext).add_node(step.__name__, node)
+    graph = ItemGraph(TrialState, StudyContext).add_node(step.__name__, node)
     return graph.add_edge(START, step.__name__).add_edge(step.__name__, END)

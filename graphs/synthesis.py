@@ -1,19 +1,21 @@
 """The state machine for one target: write, screen, annotate, review, and again after a miss."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from langgraph.graph import END, START, StateGraph
+from langgraph.graph import END, START
 from langgraph.runtime import Runtime
 
 from a3e.nodes import synthesis
 from a3e.nodes.synthesis import SynthesisContext, TargetInput, TargetState
 
+from .batching import ItemGraph
 
-async def after_screening(state: TargetState) -> Literal["annotate", "review"]:
+
+def after_screening(state: TargetState) -> Literal["annotate", "review"]:
     return "review" if state.get("objection") else "annotate"
 
 
-async def after_review(
+def after_review(
     state: TargetState, runtime: Runtime[SynthesisContext]
 ) -> Literal["write", "record"]:
     attempts = state["attempts"]
@@ -21,11 +23,12 @@ async def after_review(
     return "record" if is_over or len(attempts) >= runtime.context.rounds else "write"
 
 
-def synthesis_graph() -> StateGraph[TargetState, SynthesisContext, TargetInput, Any]:
-    graph = StateGraph(TargetState, SynthesisContext, input_schema=TargetInput)
+def synthesis_graph(annotation: ItemGraph) -> ItemGraph:
+    """`annotation` takes the two stories and nothing else of the state, so it judges blind."""
+    graph = ItemGraph(TargetState, SynthesisContext, input_schema=TargetInput)
     graph.add_node("write", synthesis.write_target)
     graph.add_node("screen", synthesis.screen_target)
-    graph.add_node("annotate", synthesis.annotate_target)
+    graph.add_node("annotate", annotation)
     graph.add_node("review", synthesis.review_annotation)
     graph.add_node("record", synthesis.record_attempts)
 

@@ -7,7 +7,7 @@ from langgraph.runtime import Runtime
 
 from a3e.schema import Annotation, Item, Label
 
-from .state import Context, PairState
+from .state import Context, PairState, Votes
 
 
 async def conclude(state: PairState, runtime: Runtime[Context]) -> PairState:
@@ -58,7 +58,16 @@ def _reason(state: PairState, label: Label) -> str:
     return " ".join(parts)
 
 
-def tally_votes(votes: list[Item]) -> Item:
+async def cast_vote(state: PairState, runtime: Runtime[Context]) -> Votes:
+    return {"votes": {str(state["vote_number"]): state["annotation"]}}
+
+
+async def tally_votes(state: Votes, runtime: Runtime[Context]) -> PairState:
+    votes = state["votes"]
+    return {"annotation": majority([votes[number] for number in sorted(votes, key=int)])}
+
+
+def majority(votes: list[Item]) -> Item:
     """A tie goes to the label voted first. The evidence is that of the first winning vote."""
     annotator = f"{votes[0]['annotator']} ({len(votes)} votes)"
     valid = [vote for vote in votes if vote["label"]]

@@ -23,15 +23,20 @@ def _reply_form(bases: int, targets: int) -> type[ReplyModel]:
     return create_model("SentenceMapping", __base__=ReplyModel, **fields)
 
 
+# Each stage and vote reads the stories, which are checked and split only for the first.
+_checked, _split = lru_cache(1024)(story_of), lru_cache(1024)(split_sentences)
+
+
 def pair_of(state: PairState) -> Pair:
     """The stories, checked: a parent graph may have put anything in the state."""
-    return Pair(story_of(state.get("base"), "base"), story_of(state.get("target"), "target"))
+    given = ((state.get(name), name) for name in Pair._fields)
+    return Pair(*((_checked if isinstance(s, str) else story_of)(s, name) for s, name in given))
 
 
 def sentences_of(state: PairState) -> tuple[list[str], list[str]]:
     """The stories are split in code, so that a model never has to echo one."""
     base, target = pair_of(state)
-    return split_sentences(base), split_sentences(target)
+    return list(_split(base)), list(_split(target))
 
 
 async def map_sentences(state: PairState, runtime: Runtime[Context]) -> PairState:

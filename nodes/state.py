@@ -36,6 +36,15 @@ class AnnotatedPair(PairOutput):
     target: str
 
 
+class Votes(TypedDict):
+    votes: Annotated[dict[str, Item], operator.or_]
+    """The annotations by their number, so that a thread's next pair replaces them all."""
+
+
+class VotingState(AnnotatedPair, Votes):
+    pass
+
+
 class SentenceLink(TypedDict):
     """A base sentence's number, and those of the target sentences that tell the same event."""
 

@@ -6,9 +6,8 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
-from langchain_core.runnables import Runnable
 from langgraph.runtime import Runtime
 
 from a3e.errors import InvalidReplyError, RowError
@@ -18,6 +17,7 @@ from a3e.schema import Item, Judgements, Label, clean_story
 
 from .filtering import FilterRule
 from .screens import COPY, is_lead_in, is_refusal, screen
+from .state import Context
 
 _LENGTH_FACTOR = 3
 _HEADING = re.compile(r"\A(#.*|\*\*.*\*\*|(?i:title)[:：].*|.*[:：]\**)\s*\n|\A(Target|Story):")
@@ -39,12 +39,12 @@ class TargetState(TargetInput):
     result: NotRequired[Item]
 
 
-@dataclass(frozen=True)
-class SynthesisContext:
+@dataclass(frozen=True, kw_only=True)
+class SynthesisContext(Context):
+    """The annotator's context, and the writer's."""
+
     generator: Model
     prompt: Prompt
-    annotation_graph: Runnable[Any, Any]
-    annotation_context: object
     rule: FilterRule
     rounds: int
 
@@ -77,20 +77,15 @@ async def screen_target(state: TargetState, runtime: Runtime[SynthesisContext]) 
     return {"objection": objection, "annotation": None}
 
 
-async def annotate_target(state: TargetState, runtime: Runtime[SynthesisContext]) -> Item:
-    """The annotator gets the two stories and nothing else."""
-    pair, context = {"base": state["base"], "target": state.get("target")}, runtime.context
-    judged = await context.annotation_graph.ainvoke(pair, context=context.annotation_context)
-    error = judged["annotation"]["error"]
-    return {"objection": _failure(error)} if error else {"annotation": judged["annotation"]}
-
-
 async def review_annotation(state: TargetState, runtime: Runtime[SynthesisContext]) -> Item:
     """Add this round to `attempts`, with what the generator must change."""
     wanted, attempts = Label(state["wanted"]), state.get("attempts", [])
     rule = replace(runtime.context.rule, wanted=frozenset([wanted]))
-    verdict = state.get("objection") or _verdict(state.get("annotation") or {}, wanted, rule)
-    return {"attempts": [*attempts, _attempt(attempts, state.get("target")) | verdict]}
+    annotation = state.get("annotation") or {}
+    objection = _failure(annotation["error"]) if annotation.get("error") else state.get("objection")
+    verdict = objection or _verdict(annotation, wanted, rule)
+    attempt = _attempt(attempts, state.get("target")) | verdict
+    return {"attempts": [*attempts, attempt], "annotation": None if objection else annotation}
 
 
 async def record_attempts(state: TargetState) -> Item:

@@ -92,8 +92,7 @@ def subgraph(
             return await runner.thread.call(run(state, task))
 
         async def run(state: PairState, task: Task) -> PairState:
-            context: Any = task.context
-            return await node(state, Runtime(context=context))
+            return await node(state, Runtime(context=task.context))
 
         return RunnableLambda(call, acall)
 

@@ -184,14 +184,14 @@ def _task(runner: Runner, judging: Settings, rule: FilterRule, rounds: int) -> T
         replace(settings, temperature=temperature), "generator:"
     )
     annotator, prompt = annotation_task(runner.models, judging), prompts["synthesis/write"]
-    graph = annotator.graph.compile(checkpointer=False)
+    writing: Item = {"generator": generator, "prompt": prompt, "rule": rule, "rounds": rounds}
     return Task(
         kind="synthesis",
         name=annotator.name,
         method=annotator.method,
         model=annotator.model,
-        graph=synthesis_graph(),
-        context=SynthesisContext(generator, prompt, graph, annotator.context, rule, rounds),
+        graph=synthesis_graph(annotator.graph),
+        context=SynthesisContext(**vars(annotator.context), **writing),
         recipe={
             "generator": generator.recipe
             | {"name": generator.chat.name, "prompts": prompts.hashes},

@@ -12,7 +12,7 @@ from a3e import A3EError, Annotation, Label
 from a3e.errors import InvalidReplyError
 from a3e.models.chat import Reply
 from a3e.models.replies import ReplyModel
-from a3e.nodes.conclusion import build_annotation, tally_votes
+from a3e.nodes.conclusion import build_annotation, majority
 from a3e.prompts.loader import Prompts
 
 
@@ -76,7 +76,7 @@ def test_no_part_of_a_reply_passes_for_the_whole(length, cut_off):
 
 
 def test_a_majority_of_failed_votes_is_a_failure():
-    result = tally_votes([concluded(1, 1, 1), *[Annotation.failed("test", "unreadable")] * 2])
+    result = majority([concluded(1, 1, 1), *[Annotation.failed("test", "unreadable")] * 2])
     assert (result["label"], result["error"]) == (None, "2 of 3 votes failed: unreadable")
 
 

@@ -1,27 +1,23 @@
 """The one loop: it starts batches while there is room, and yields their results in order.
 
-A batch is one checkpointed LangGraph thread, which fans its items out to the task's own graph.
+A batch is one checkpointed LangGraph thread of the task's graph, in its form for batches.
 """
 
 import asyncio
-import contextvars
 import sqlite3
-from collections import Counter, deque
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 from langsmith import tracing_context
 
-from a3e.errors import RowError
+from a3e.graphs.batching import FAILURE, REPLY_KEYS, USAGE, BatchContext
 from a3e.jsontext import digest, to_json
-from a3e.models.model import meter, reply_keys
 from a3e.schema import Item
 from a3e.store.cache import Cache, Result
 from a3e.store.database import Database
@@ -40,40 +36,49 @@ _BATCHES_HELD = 256
 
 
 class Window:
-    """Counts the rows that are being worked on. More are started only below `size`."""
+    """Batches start only while fewer than `size` steps are under way.
+
+    A row that waits for the others of its batch takes no step, so a slow reply idles no server.
+    """
 
     def __init__(self, size: int) -> None:
-        self.size, self.open = size, 0
-        self.changed = asyncio.Event()
+        self.size, self.changed = size, asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._steps: dict[object, int] = {}
+        self._is_watched = False
 
-    def release(self, rows: int) -> None:
-        self.open -= rows
-        if self.open < self.size:
-            self.changed.set()
+    def has_room(self) -> bool:
+        """If not, `changed` is set once it has."""
+        self._is_watched = True
+        self._is_watched = sum(list(self._steps.values())) >= self.size
+        return not self._is_watched
 
+    def enter(self, batch: object, rows: int) -> Callable[[int], None]:
+        """Gives the batch's counter of steps, which any one thread may call."""
+        running, self._steps[batch] = 0, self.size  # Its first stage may be of any width.
 
-class _BatchState(TypedDict):
-    items: dict[str, Item]
-    results: list[list[Any]]
-    """For each finished item: its key, whether it is ok, its result, usage and reply keys."""
+        def count(change: int) -> None:
+            nonlocal running
+            running += change
+            if batch in self._steps:
+                self._steps[batch] = running or rows  # Between stages, the next is about to begin.
+            if self._is_watched and sum(list(self._steps.values())) < self.size:
+                self._is_watched = False
+                call_from_thread(self._loop, self.changed.set)
 
+        return count
 
-@dataclass
-class _BatchContext:
-    release: Callable[[int], None]
-    open: int
+    def leave(self, batch: object) -> None:
+        del self._steps[batch]
 
 
 class Loop:
     def __init__(self, task: Task, cache: Cache | None, thread: LoopThread) -> None:
         self._task, self._cache, self._thread = task, cache, thread
-        self._graph = task.graph.compile(checkpointer=False)
         is_stored = cache and cache.database.path
         self.checkpointer = Checkpointer(cache.database) if cache and is_stored else None
-        batch = StateGraph(_BatchState, _BatchContext).add_node("items", self._run_items)
-        batch.add_edge(START, "items")
-        self._batch = batch.compile(checkpointer=self.checkpointer or False)
-        self._unsaved_batch = batch.compile(checkpointer=False)
+        self._unsaved_graph = task.graph.for_batches()
+        self._graph = self._unsaved_graph.copy({"checkpointer": self.checkpointer})
 
     async def results(
         self,
@@ -98,12 +103,11 @@ class Loop:
                 window.changed.clear()
                 if reading and reading.done() and not reading.exception() and reading.result():
                     rows, reading = reading.result() or [], None
-                    window.open += len(rows)
-                    work = self._finish(rows, item_of, window, thread_of and thread_of(rows[0]))
+                    work = self._start(rows, item_of, window, thread_of and thread_of(rows[0]))
                     started.append(watch(asyncio.create_task(work)))
                 elif started and started[0].done():
                     yield started.popleft().result()
-                elif not reading and window.open < window.size and len(started) < _BATCHES_HELD:
+                elif not reading and len(started) < _BATCHES_HELD and window.has_room():
                     reading = watch(asyncio.ensure_future(anext(batches, None)))
                 elif reading and reading.done() and not started:
                     reading.result()  # The input's own error comes after the rows before it.
@@ -117,80 +121,65 @@ class Loop:
             await asyncio.gather(*unfinished, return_exceptions=True)
             await batches.aclose()
 
-    async def _finish(
+    def _start(
         self, rows: list[T], item_of: Callable[[T], Item], window: Window, thread: str | None
-    ) -> Finished[T]:
-        caller = asyncio.get_running_loop()
-        context = _BatchContext(lambda n: call_from_thread(caller, window.release, n), len(rows))
-        results = await self._thread.call(self._process(list(map(item_of, rows)), context, thread))
-        window.release(context.open)
-        return list(zip(rows, results, strict=True))
+    ) -> Coroutine[Any, Any, Finished[T]]:
+        runtime = Runtime(context=self._task.context)
+        context = BatchContext(runtime, window.enter(id(rows), len(rows)))
+
+        async def finish() -> Finished[T]:
+            items = list(map(item_of, rows))
+            results = await self._thread.call(self._process(items, context, thread))
+            window.leave(id(rows))
+            return list(zip(rows, results, strict=True))
+
+        return finish()
 
     async def _process(
-        self, items: list[Item], context: _BatchContext, thread: str | None
+        self, items: list[Item], context: BatchContext, thread: str | None
     ) -> list[Result | None]:
         """Stored results are reused, and equal items are worked on once."""
         keys = list(map(self._task.key, items))
         results = self._cache.results(keys) if self._cache else {}
         if new := {key: item for key, item in zip(keys, items, strict=True) if key not in results}:
             thread = f"{thread}:{digest(list(new))}" if thread and self.checkpointer else None
-            finished = await self._invoke(new, context, thread)
-            made = {
-                key: Result(ok, body, usage, None, asked)
-                for key, ok, body, usage, asked in finished
-            }
+            made = await self._work_on(new, context, thread)
             results |= self._cache.add_results(made) if self._cache else made
             if thread and self.checkpointer:
                 self.checkpointer.delete_thread(thread)
         return list(map(results.get, keys))
 
-    async def _invoke(
-        self, items: dict[str, Item], context: _BatchContext, thread: str | None
-    ) -> list[list[Any]]:
-        config = RunnableConfig(configurable={"thread_id": thread})
-        graph = self._batch if thread else self._unsaved_batch
+    async def _work_on(
+        self, items: dict[str, Item], context: BatchContext, thread: str | None
+    ) -> dict[str, Result]:
+        """An item that waits for a batch file gets no result."""
+        config = RunnableConfig(configurable={"thread_id": thread}, recursion_limit=_MOST_STEPS)
         has_begun = thread and self.checkpointer and self.checkpointer.get_tuple(config)
-        # A stray LANGCHAIN_TRACING_V2 in the environment would send the stories to LangSmith.
-        with tracing_context(enabled=False):
-            start: Any = None if has_begun else {"items": items}
-            return list((await graph.ainvoke(start, config, context=context))["results"])
+        states = {key: self._without_graph(item) for key, item in items.items()}
+        if asked := {key: items[key] for key, state in states.items() if not state}:
+            graph = self._graph if thread else self._unsaved_graph
+            start = None if has_begun else self._task.graph.start(asked, context)
+            # A stray LANGCHAIN_TRACING_V2 in the environment would send the stories to LangSmith.
+            with tracing_context(enabled=False):
+                states |= (await graph.ainvoke(start, config, context=context))["items"]
+        results = {key: self._result(state) for key, state in states.items()}
+        if has_begun and (failed := {key: items[key] for key in asked if not results[key].ok}):
+            # The checkpoint may have held the failure, and a failed row is tried again on resume.
+            retried = await self._work_on(failed, context, None)
+            return {key: each for key, each in results.items() if key not in failed} | retried
+        return {k: v for k, v in results.items() if not states[k].get(USAGE, {}).get("waiting")}
 
-    async def _run_items(self, state: _BatchState, runtime: Runtime[_BatchContext]) -> Item:
-        async def run(key: str, item: Item) -> list[Any] | None:
-            result, usage, asked = await self._result_of(item)
-            runtime.context.open -= 1
-            runtime.context.release(1)
-            finished = [key, not result.get("error"), to_json(result), to_json(usage), asked]
-            return None if usage["waiting"] else finished
+    def _without_graph(self, item: Item) -> Item:
+        """The final state of an item that could not be read, or that came with its result."""
+        if "error" in item:
+            return {FAILURE: item["error"]}
+        return {self._task.result: item["result"]} if "result" in item else {}
 
-        # A context of its own keeps an item's graph from running as a subgraph, which costs more.
-        tasks = [
-            asyncio.create_task(run(*each), context=contextvars.Context())
-            for each in state["items"].items()
-        ]
-        try:
-            return {"results": list(filter(None, await asyncio.gather(*tasks)))}
-        finally:
-            for task in tasks:
-                task.cancel()
-
-    async def _result_of(self, item: Item) -> tuple[Item, Counter[str], list[str]]:
-        usage: Counter[str] = Counter()
-        asked: list[str] = []
-        meter.set(usage)
-        reply_keys.set(asked)
-        try:
-            if "error" in item:
-                raise RowError(item["error"])
-            return item.get("result") or await self._ask_graph(item), usage, asked
-        except RowError as error:
-            return self._task.failure(str(error)), usage, asked
-
-    async def _ask_graph(self, item: Item) -> Item:
-        config = RunnableConfig(recursion_limit=_MOST_STEPS)
-        with tracing_context(enabled=False):
-            state = await self._graph.ainvoke(item, config, context=self._task.context)
-        return dict(state[self._task.result])
+    def _result(self, state: Item) -> Result:
+        task = self._task
+        result = task.failure(state[FAILURE]) if FAILURE in state else state[task.result]
+        usage, asked = to_json(state.get(USAGE, {})), state.get(REPLY_KEYS, ())
+        return Result(not result.get("error"), to_json(result), usage, None, asked)
 
 
 class Checkpointer(SqliteSaver):

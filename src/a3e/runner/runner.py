@@ -360,5 +360,5 @@ async def _pending(run: Run, task: Task, window: Window) -> AsyncGenerator[list[
     while batch := list(islice(rows, task.rows_per_batch)):
         if total > 2 * last and total - batch[0].position < last:
             # A long run's last rows start early, so their later stages cover slow first ones.
-            window.size += len(batch) * 2 // 3
+            window.size += 2 * len(batch)
         yield batch

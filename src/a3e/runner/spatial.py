@@ -10,7 +10,8 @@ from typing import Any
 
 from a3e.errors import A3EError, RowError
 from a3e.evals.spatial.results import ArrowCheck, EndingCheck, Labelling, Study, StudyRun
-from a3e.graphs.spatial import Graph, step_graph, trial_graph
+from a3e.graphs.batching import ItemGraph
+from a3e.graphs.spatial import step_graph, trial_graph
 from a3e.models.model import Model
 from a3e.nodes.spatial import trials
 from a3e.nodes.spatial.template import ChatTemplate
@@ -230,7 +231,7 @@ def label_analogies(
 def _task(
     kind: str,
     detail: str,
-    graph: Graph,
+    graph: ItemGraph,
     context: StudyContext,
     prompts: Prompts,
     missing: str = "response",

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib.metadata import version
-from math import ceil
 from typing import TYPE_CHECKING, Any
 
 from a3e.errors import A3EError
 from a3e.graphs.annotation import METHODS, annotation_graph
+from a3e.graphs.batching import ItemGraph
 from a3e.jsontext import digest
 from a3e.nodes.state import Context
 from a3e.prompts.loader import Prompts
@@ -18,8 +18,6 @@ from a3e.schema import Annotation, Item, Label
 from a3e.settings import Settings
 
 if TYPE_CHECKING:
-    from langgraph.graph import StateGraph
-
     from .models import Models
 
 _FOR_LANGUAGE_MODELS = (
@@ -36,9 +34,9 @@ class Task:
     """For people to read."""
     method: str | None = None
     model: str | None = None
-    graph: StateGraph[Any, Any, Any, Any]
+    graph: ItemGraph
     """For one item. A RowError that leaves it fails that row alone."""
-    context: object
+    context: Any
     """The graph's runtime context: its models and prompts."""
     recipe: dict[str, Any]
     """All but the item that decides a result: method, models, prompt hashes and settings."""
@@ -51,7 +49,7 @@ class Task:
     field: str | None = None
     """The output field that holds the result. Without one, its fields join the row's own."""
     parallel: int
-    """How many rows keep its models busy."""
+    """How many steps under way, each a node at work on one row, keep its models busy."""
     batch_size: int = 0
     """How many rows are checkpointed and stored together. By default, a share of `parallel`."""
 
@@ -81,7 +79,7 @@ def annotation_task(models: Models, settings: Settings, wanted: Collection[Label
             context=Context(embedded=embedded),
             recipe={"method": "a3e", "model": embedded.identity},
             identities=(embedded.identity,),
-            parallel=embedded.batch_size,
+            parallel=2 * embedded.batch_size,
             batch_size=embedded.batch_size,
         )
     loader = Prompts(settings.prompts)
@@ -99,7 +97,7 @@ def annotation_task(models: Models, settings: Settings, wanted: Collection[Label
         context=replace(context, embedded=first) if first else context,
         recipe=recipe | model.recipe | cascade,
         identities=(model.chat.identity,),
-        parallel=ceil(settings.concurrency / settings.votes) + (first.batch_size if first else 0),
+        parallel=settings.concurrency + (2 * first.batch_size if first else 0),
     )
 
 
