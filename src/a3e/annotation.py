@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Literal, Unpack, get_args
 from .errors import A3EError
 from .nodes.filtering import FilterRule
 from .runner.runner import Runner
-from .runner.sources import Source, pair_source
-from .runner.tasks import Task, annotation_task
+from .runner.tasks import Source, Task, annotation_task, pair_source
 from .schema import FilterOutcome, Label
 from .settings import STANDARD_STREAM, Options, PathLike, Settings
 from .stimuli.pairs import LayoutOptions, PairLayout

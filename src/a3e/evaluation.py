@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
     from .annotation import PairOptions
     from .runner.runner import Runner
-    from .runner.sources import Source
+    from .runner.tasks import Source
 
 log = logging.getLogger("a3e")
 
@@ -267,7 +267,7 @@ class _Job:
         self, comparison: Comparison, layout: PairLayout, records: list[Record], name: str
     ) -> None:
         from .runner.runner import Runner  # Scoring a file has no need of LangGraph.
-        from .runner.sources import Source, pair_source
+        from .runner.tasks import Source, pair_source
 
         compared, paths = self._compared(), as_tuple(self.call.arguments["data"])
         file = pair_source(paths[0] if paths else None, layout)

@@ -25,8 +25,7 @@ from .nodes.synthesis import SynthesisContext, failed_target
 from .prompts.loader import Prompts
 from .runner.budget import Budget, Limits
 from .runner.runner import Runner
-from .runner.sources import Source
-from .runner.tasks import Task, annotation_task
+from .runner.tasks import Source, Task, annotation_task
 from .schema import Item, Label
 from .settings import STANDARD_STREAM, Options, PathLike, Settings
 from .stimuli.pairs import story_of

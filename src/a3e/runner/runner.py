@@ -36,8 +36,8 @@ from a3e.store.runs import Row, Run
 
 from .loop import Loop, Window
 from .models import Models
-from .sources import Source
-from .tasks import Task
+from .resuming import continue_older_run, source_for
+from .tasks import Source, Task
 from .threads import LoopThread, in_batches
 
 if TYPE_CHECKING:
@@ -93,20 +93,7 @@ class Runner:
         """Check a source before any model is loaded. A resumed run goes on with its own rows."""
         if not (run := self.resumed):
             return source.opened()
-        before, now = run.rerun.get("file_digest"), source.file_digest
-        has_changed = before and now and before != now
-        if not run.read and (has_changed or not source.digest):
-            raise A3EError(
-                f"Run {run.id} never read its input ({run.input}) to the end, and that has gone or "
-                "changed. Repeat the original command; the replies so far cost nothing again."
-            )
-        if has_changed:
-            log.warning(
-                "%s has changed since run %d read it. The run goes on with the rows that it "
-                "stored; to work on the new ones, repeat the original command.",
-                *(source.name, run.id),
-            )
-        return source.stored_in(run) if run.read else source.opened()
+        return source_for(run, source)
 
     def run(
         self,
@@ -254,7 +241,8 @@ class Runner:
         # A run from before another job's `--fresh` holds retired results, so it is not found.
         recipe = digest(task.fingerprint, cache.oldest) if cache.oldest else task.fingerprint
         key = f"{recipe}:{source.digest or uuid.uuid4()}"
-        self._continue_older_run(task, key, cache)
+        if self.resumed and cache.oldest <= self.job.id:
+            continue_older_run(self.resumed, task, key, _packages())
         run = Run.of(self.job, key, task.name)
         if not run.record:
             record = task.recipe | {"input_digest": source.digest, "packages": _packages()}
@@ -263,27 +251,6 @@ class Runner:
         expected = {"models": self.models.identities, "file_digest": source.file_digest}
         run.update(rerun=self._call.record(self.database) | expected)
         return run
-
-    def _continue_older_run(self, task: Task, key: str, cache: Cache) -> None:
-        """An upgrade changes every key, but a resumed run keeps the rows that it has paid for."""
-        if not self.resumed or cache.oldest > self.job.id:
-            return
-        alike = [r for r in Run.all(self.database) if (r.job, r.name) == (self.job.id, task.name)]
-        older = [run for run in alike if run.id <= self.resumed.id] or alike
-        if not older or any(run.key == key for run in alike):
-            return
-        run = older[-1]
-        began_with = run.record.get("packages", {}).get("a3e")
-        if run.record.get("continued", run.record).get("packages", {}).get("a3e") != version("a3e"):
-            done = run.count_states()["ok"]
-            continued = task.recipe | {"packages": _packages(), "rows_done_before": done}
-            run.update(key=key, record=run.record | {"continued": continued})
-            if done and not run.is_finished:
-                log.warning(
-                    "Run %d began under a3e %s, whose results stay for its %d finished rows. "
-                    "To have one version judge every row, repeat the original command.",
-                    *(run.id, began_with, done),
-                )
 
     async def _work(
         self,

@@ -17,7 +17,7 @@ from a3e.schema import Item
 from a3e.stimuli.records import Record
 from a3e.store.outputs import file_digest, replacing
 
-from .sources import Source
+from .tasks import Source
 
 log = logging.getLogger("a3e")
 

@@ -26,8 +26,7 @@ from a3e.stimuli.spatial.inputs import rows_in
 from a3e.store.runs import Run
 
 from .runner import Runner
-from .sources import Prepare, Source
-from .tasks import Task
+from .tasks import Prepare, Source, Task
 
 log = logging.getLogger("a3e")
 

@@ -25,8 +25,7 @@ from a3e.store.writers import write_rows
 
 from .runner import Runner
 from .shards import ShardFile, ShardManifest
-from .sources import Source, pair_source
-from .tasks import annotation_task
+from .tasks import Source, annotation_task, pair_source
 
 log = logging.getLogger("a3e")
 
