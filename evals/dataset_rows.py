@@ -104,6 +104,10 @@ class DatasetRows:
     def labels(self) -> Numbers:
         return self.numbers[:, 2]
 
+    @property
+    def other_columns(self) -> list[str]:
+        return list(self._kinds)
+
     def read(self, data: Data, layout: PairLayout) -> None:
         for record in layout.read(data):
             try:

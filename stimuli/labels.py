@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from a3e.errors import A3EError, RowError
+from a3e.jsontext import keyword
 from a3e.schema import Annotation, Judgements, Label
 
 from .records import find_column, value_in
@@ -26,12 +28,13 @@ _YES_OR_NO = dict.fromkeys(("true", "yes", "y", "1", "1.0", "analogy"), True) | 
 )
 _PREFIX = "annotation."
 _ROUNDING = 1e-3
-_JSON_CELLS = ("probabilities", "entities", "mapping")
+_EVIDENCE = ("entities", "mapping")
+_JSON_CELLS = ("probabilities", *_EVIDENCE)
 
 
 def parse_gold(value: object, at_least: float | None = None) -> Gold | None:
     """None for a blank. With `at_least`, a number is yes or no by whether it reaches that."""
-    text = "" if value is None else str(value).strip()
+    text = "" if value is None else unicodedata.normalize("NFKC", str(value)).strip()
     if text.casefold() in ("", "nan", "na", "n/a", "#n/a", "null"):
         return None
     if at_least is not None and text.casefold() not in ("true", "false"):
@@ -52,10 +55,13 @@ def parse_gold(value: object, at_least: float | None = None) -> Gold | None:
     )
 
 
-def annotation_in(row: Mapping[str, Any]) -> Annotation | None:
-    """None where the row has none. Another tool's annotation needs no more than a `label`."""
+def annotation_in(row: Mapping[str, Any], *, evidence: bool = True) -> Annotation | None:
+    """None where the row has none. Another tool's annotation needs no more than a `label`.
+
+    Without `evidence` its entities and mapping are not read.
+    """
     try:
-        fields = row["annotation"] if isinstance(row.get("annotation"), dict) else _in_cells(row)
+        fields = _fields_in(row, left_out=() if evidence else _EVIDENCE)
         return _checked({name: v for name, v in fields.items() if v not in (None, "")})
     except ValidationError as error:
         fault = error.errors()[0]
@@ -102,21 +108,23 @@ def label_in(row: Mapping[str, Any], cell: Gold | None, *, is_named: bool) -> Ro
 
 def _judged_label(row: Mapping[str, Any]) -> Label | None:
     """The label that follows from a readable annotation's three judgements, if it has them."""
-    fields = row["annotation"] if isinstance(row.get("annotation"), dict) else _in_cells(row)
+    fields = _fields_in(row, left_out=_EVIDENCE)
     found = [_YES_OR_NO.get(str(fields.get(name)).casefold()) for name in Judgements._fields]
     return None if None in found else Label.from_judgements(*map(bool, found))
 
 
-def _in_cells(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A spreadsheet may have respelt the titles, and written 0,87 for 0.87."""
+def _fields_in(row: Mapping[str, Any], left_out: tuple[str, ...]) -> dict[str, Any]:
+    if isinstance(nested := row.get("annotation"), dict):
+        return nested | dict.fromkeys(left_out)
+    # A spreadsheet may have respelt the titles, and written 0,87 for 0.87.
     named = ((re.sub(r"[\s-]+", "_", name.casefold()), cell) for name, cell in row.items())
     cells = {
         name.removeprefix(_PREFIX): "" if cell is None else str(cell).strip()
         for name, cell in named
         if name.startswith(_PREFIX)
-    }
+    } | dict.fromkeys(left_out, "")
     tidied = {
-        "status": cells.get("status", "").casefold(),
+        "status": keyword(cells.get("status", "")),
         **{name: cells.get(name, "").replace(",", ".") for name in ("score", "confidence")},
     }
     return cells | tidied | {name: json.loads(cells.get(name) or "null") for name in _JSON_CELLS}

@@ -22,6 +22,7 @@ from a3e.stimuli.records import Record
 from .inputs import Case, Input, text_hash
 
 EMBEDDED = "embedded"
+_UNREADABLE_SHOWN = 3
 
 Key = tuple[int, int]
 """The hash of a pair, and how many times its input has had that pair before."""
@@ -182,6 +183,11 @@ class Comparison:
                 self.unreadable.append(f"{source.name}, {record.place}: {record.error}")
         self.pair_counts = self.pair_counts | pairs if self.pair_counts else pairs
         self.question_sizes |= questions
+
+    def unreadable_note(self) -> str | None:
+        heading = f"Rows that cannot be read, and so have no gold label: {len(self.unreadable):,}"
+        lines = [heading, *self.unreadable[:_UNREADABLE_SHOWN]]
+        return "\n  ".join(lines) if self.unreadable else None
 
     def forget_counts(self) -> None:
         """For when what was read turns out not to be what is compared."""

@@ -117,8 +117,10 @@ class Input:
             if isinstance(label := self._gold(record), Label):
                 return Annotation(label=label, annotator=_OWN_LABELS)
             return None
-        try:
+        with suppress(RowError):
             return annotation_in(record.fields)
+        try:  # A spreadsheet cuts a long cell of evidence short, which leaves the label as good.
+            return annotation_in(record.fields, evidence=False)
         except RowError as error:
             # A damaged annotation gave no label, which is what a failure is.
             cause = f"{self.name}, {record.place}: {error}"

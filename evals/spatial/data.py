@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from a3e.errors import A3EError, RowError
+from a3e.jsontext import evened, keyword
 from a3e.nodes.spatial import parsing
 from a3e.schema import Item
 from a3e.stimuli.spatial.design import LABELS, PROMPTINGS, RENDERINGS, directions_of, label_named
@@ -110,7 +111,7 @@ def _analogies_in(data: StudyInput, verbs: Sequence[str]) -> list[Item]:
         rows = [
             row | {"analogy": parsing.analogy_in(str(row["response"]))}
             for row in rows
-            if row.get("prompting", "analogy") == "analogy" and not _has_failed(row)
+            if keyword(row.get("prompting", "analogy")) == "analogy" and not _has_failed(row)
         ]
     elif "verb" not in data.columns and any("choice" in name.lower() for name in data.columns):
         people = (answer._asdict() for answer in answers_in(data, verbs))
@@ -119,7 +120,9 @@ def _analogies_in(data: StudyInput, verbs: Sequence[str]) -> list[Item]:
 
 
 def _is_reference(data: StudyInput) -> bool:
-    return "label" in data.columns and all(row.get("source") == "human" for _, row in data.rows)
+    return "label" in data.columns and all(
+        keyword(row.get("source")) == "human" for _, row in data.rows
+    )
 
 
 def _is_of_raters(data: StudyInput) -> bool:
@@ -133,7 +136,7 @@ def _is_of_people(data: StudyInput) -> bool:
 
 def _has_failed(row: Item) -> bool:
     """A request that got no answer is not an invalid answer. In a CSV only its status shows it."""
-    is_blank = row.get("status") == "failed" and not row.get("response")
+    is_blank = keyword(row.get("status")) == "failed" and not row.get("response")
     return is_blank or row.get("response") is None
 
 
@@ -143,14 +146,19 @@ def _runs_in(data: StudyInput, first_try: bool) -> list[Responses]:
     for place, row in data.rows:
         try:
             condition = _condition(row, has_responses)
-            if condition not in runs:
-                runs[condition] = Responses(*condition, data.name, arrow_check=_arrow_check(row))
+            if (key := _folded(condition)) not in runs:
+                runs[key] = Responses(*condition, data.name, arrow_check=_arrow_check(row))
             if has_responses:
-                _add_trial(runs[condition], row, first_try)
-            _add_label(runs[condition], row)
+                _add_trial(runs[key], row, first_try)
+            _add_label(runs[key], row)
         except RowError as error:
             raise data.fault(place, error) from None
     return list(runs.values())
+
+
+def _folded(condition: tuple[str | None, ...]) -> tuple[str, ...]:
+    """A model's name in another letter case must not split its run in two."""
+    return tuple(str(part).casefold() for part in condition)
 
 
 def _condition(row: Item, has_responses: bool) -> tuple[str, str, str, str | None]:
@@ -164,7 +172,8 @@ def _condition(row: Item, has_responses: bool) -> tuple[str, str, str, str | Non
     model = row.get("model") or row.get("source") or ("survey" if "participant" in row else None)
     if not model:
         raise RowError("there is no model")
-    return str(model), row["rendering"], row["prompting"], str(row.get("layout") or "") or None
+    layout = keyword(row.get("layout") or "") or None
+    return evened(str(model)), row["rendering"], row["prompting"], layout
 
 
 def _arrow_check(row: Item) -> Item | None:
@@ -203,7 +212,8 @@ def _merged(runs: list[Responses]) -> list[Responses]:
     for run in sorted(runs, key=lambda run: not run.trials):
         for other in kept:
             is_same = other.trials == run.trials or not run.trials
-            if other.condition == run.condition and is_same and not (other.labels and run.labels):
+            is_same &= _folded(other.condition) == _folded(run.condition)
+            if is_same and not (other.labels and run.labels):
                 other.labels = other.labels or run.labels
                 break
         else:

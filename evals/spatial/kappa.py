@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from itertools import combinations
 
 from a3e.errors import A3EError
+from a3e.jsontext import evened
 from a3e.schema import Item
 from a3e.stimuli.spatial.design import LABELS, label_named
 from a3e.stimuli.spatial.inputs import StudyInput
@@ -94,7 +95,7 @@ def _labels(data: StudyInput, column: str, keys: list[str]) -> dict[Hashable, st
     seen: Counter[tuple[str, ...]] = Counter()
     labels: dict[Hashable, str] = {}
     for place, row in data.rows:
-        seen[key := tuple(" ".join(str(row.get(name)).split()) for name in keys)] += 1
+        seen[key := tuple(evened(str(row.get(name))) for name in keys)] += 1
         if label := label_named(row.get(column)):
             labels[key, seen[key]] = label
         elif row.get(column):

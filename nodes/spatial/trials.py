@@ -7,6 +7,7 @@ from typing import TypedDict
 from langgraph.runtime import Runtime
 
 from a3e.errors import A3EError, InvalidReplyError, RowError
+from a3e.jsontext import evened
 from a3e.models.chat import Reply, Request
 from a3e.models.model import Model
 from a3e.prompts.loader import Prompt
@@ -117,7 +118,7 @@ async def label(state: TrialState, runtime: Runtime[StudyContext]) -> TrialState
     assert runtime.context.judge
     judge, prompt = runtime.context.judge
     # The prompt holds nothing but the analogy, so a repeated one finds its stored reply.
-    analogy = " ".join(state["analogy"].split())
+    analogy = evened(state["analogy"])
     if ruled := next((name for rule, name in _RULES if re.search(rule, analogy, re.I)), None):
         return {"label": ruled, "labelled_by": "rule"}
     request = judge.request(prompt.render(analogy=analogy), max_tokens=40)

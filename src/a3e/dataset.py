@@ -26,6 +26,7 @@ from .errors import A3EError
 from .evals.annotation.inputs import layout_of, several
 from .evals.card import Card, check_license
 from .evals.dataset_rows import LABELS, DatasetRows
+from .jsontext import printable
 from .settings import STANDARD_STREAM, PathLike
 from .stimuli import splits
 from .stimuli.pairs import LayoutOptions, PairLayout
@@ -62,6 +63,7 @@ class DatasetSummary:
         removed: How many rows were left out, by the reason.
         unreadable: How many of those could not be read.
         overruled: How many pairs have a label from the input that differs from the model's.
+        other_columns: The input's own columns that the data set has too.
     """
 
     folder: Path
@@ -69,6 +71,7 @@ class DatasetSummary:
     removed: dict[str, int]
     unreadable: int
     overruled: int
+    other_columns: list[str]
 
     def __str__(self) -> str:
         return "\n".join(self._lines())
@@ -81,6 +84,8 @@ class DatasetSummary:
         yield from (f"Removed {number:,}: {reason}." for reason, number in self.removed.items())
         if self.overruled:
             yield f"Your label differed from the model's, and was used, for {self.overruled:,}."
+        if others := ", ".join(self.other_columns):
+            yield f"The input's other columns are in it too: {printable(others)}."
         if len(set(labels.values())) > 1:
             yield "The labels are uneven; see --balance and --per-label."
 
@@ -160,6 +165,7 @@ def make_dataset(
         removed=dict(removed),
         unreadable=rows.unreadable,
         overruled=credits.overruled,
+        other_columns=rows.other_columns,
     )
 
 

@@ -44,7 +44,6 @@ log = logging.getLogger("a3e")
 
 _SECONDS = "seconds_unaided"
 """In a run's record: its time, if none of its work came from the store."""
-_UNREADABLE_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -179,9 +178,8 @@ def _threshold_reasons(scores: Iterable[Scores]) -> Iterator[str]:
 
 
 def _warn_of_unreadable(comparison: Comparison) -> None:
-    if faults := comparison.unreadable:
-        heading = f"Rows that cannot be read, and so have no gold label: {len(faults):,}"
-        log.warning("%s", "\n  ".join([heading, *faults[:_UNREADABLE_SHOWN]]))
+    if note := comparison.unreadable_note():
+        log.warning("%s", note)
 
 
 @dataclass(frozen=True)

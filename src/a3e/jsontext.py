@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import unicodedata
 
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
@@ -14,6 +15,16 @@ def to_json(value: object) -> str:
 
 def digest(*values: object) -> str:
     return hashlib.sha256(to_json(values).encode()).hexdigest()[:32]
+
+
+def evened(text: str) -> str:
+    """With single spaces and composed accents, so that text which reads the same is equal."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def keyword(text: object) -> str:
+    """A fixed word as it is compared: its letters and digits, in any case and width."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", str(text)).casefold()))
 
 
 def printable(line: str) -> str:

@@ -87,6 +87,7 @@ def report(
         inputs = list(_open(given, layout, Path(db or DEFAULT_DATABASE), stack))
         _compare(comparison, inputs, Path(embedded) if embedded else None, blind)
         notes = [note for own in comparison.predictions for note in _notes(own)]
+    notes += filter(None, [comparison.unreadable_note()])
     dataset, scores = _parameters(inputs[0].run).get("dataset"), []
     if comparison.cases and not blind:
         scores = measure(comparison, seed, dataset)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import unicodedata
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
 from .errors import A3EError, RowError
-from .jsontext import printable
+from .jsontext import evened, keyword, printable
 
 MAX_STORY_CHARACTERS = 50_000
 
@@ -48,7 +47,7 @@ def clean_story(story: object, name: str) -> str:
         story.encode()
     except UnicodeEncodeError:
         raise RowError(f"the {name} story holds half of a Unicode surrogate pair") from None
-    return unicodedata.normalize("NFC", " ".join(story.split()))
+    return evened(story)
 
 
 class Judgements(NamedTuple):
@@ -84,13 +83,9 @@ class Label(StrEnum):
     def parse(cls, name: str) -> Label:
         """Read a label in any usual spelling, such as `true_analogy` or `Literal Similarity`."""
         try:
-            return _SPELLINGS[_letters(name)]
+            return _SPELLINGS[keyword(name)]
         except KeyError:
             raise A3EError(f"{name!r} is not a label. Choose from: {', '.join(cls)}.") from None
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
 
 
 _TABLE = {
@@ -102,7 +97,7 @@ _TABLE = {
     Label.ANOMALY: Judgements(False, False, False),
 }
 _LABELS = {judgements: label for label, judgements in _TABLE.items()}
-_SPELLINGS = {_letters(label): label for label in Label} | {
+_SPELLINGS = {keyword(label): label for label in Label} | {
     "literalsimilarity": Label.LITERALLY_SIMILAR,
     "literalsimilar": Label.LITERALLY_SIMILAR,
     "surfacesimilarity": Label.SURFACE_SIMILAR,

@@ -6,6 +6,7 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 from a3e.errors import A3EError, RowError
+from a3e.jsontext import keyword
 from a3e.settings import as_tuple
 
 DIRECTIONS = ("up", "down", "left", "right")
@@ -107,11 +108,7 @@ def directions_of(row: Mapping[str, Any]) -> dict[str, str]:
 
 def label_named(text: object) -> str | None:
     """The analogy type that this spells, in any case or spacing."""
-    return _LABEL_OF.get(_letters(text))
+    return _LABEL_OF.get(keyword(text))
 
 
-def _letters(text: object) -> str:
-    return re.sub(r"[^a-z]", "", str(text).lower())
-
-
-_LABEL_OF = {_letters(label): label for label in LABELS}
+_LABEL_OF = {keyword(label): label for label in LABELS}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from a3e.errors import A3EError, RowError
-from a3e.jsontext import digest
+from a3e.jsontext import digest, evened
 from a3e.schema import Item
 
 from .design import ARROWS, DIRECTIONS, LETTERS
@@ -149,4 +149,4 @@ def _trait_in(title: str) -> str | None:
 
 
 def _text(value: object) -> str:
-    return "" if value is None else str(value).strip()
+    return "" if value is None else evened(str(value))

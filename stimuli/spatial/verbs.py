@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from a3e.errors import A3EError
+from a3e.jsontext import evened
 from a3e.settings import PathLike
 
 from ..reading import read_records, read_text
@@ -82,7 +83,7 @@ def choose_verbs(choice: Verbs, encoding: str | None = None) -> list[str]:
 
 def verb_named(text: object) -> str:
     """A verb as it is compared: single spaces, and the study's own spelling where it has one."""
-    verb = " ".join(str(text).split())
+    verb = evened(str(text))
     return verb.lower() if verb.lower() in norms() else verb
 
 

@@ -286,3 +286,16 @@ def test_a_screened_row_is_left_out_and_not_counted_as_a_failure():
     rows[0]["annotation"] = {"status": "screened", "annotator": "tool:1", "reason": "a refusal"}
     (score,) = library.evaluate(rows)
     assert (score.accuracy, score.failed, score.unannotated) == (1, 0, 1)
+
+
+def test_damaged_evidence_or_a_respelt_keyword_costs_no_accuracy():
+    cells = {"annotation.status": "OK.", "annotation.mapping": '[{"base": "A cell cut sh'}
+    rows = [pair | cells | {"annotation.label": pair["gold"]} for pair in marked_pairs(6)]
+    rows[1]["gold"] = "Ｔｒｕｅ Ａｎａｌｏｇｙ"
+    assert library.evaluate(rows)[0].accuracy == 1
+
+
+def test_a_report_names_the_lines_that_it_cannot_read():
+    path = write_jsonl("mine.jsonl", annotated(marked_pairs(3)))
+    path.write_text(path.read_text() + '{"base": "A fox",}\n')
+    assert "mine.jsonl, line 4: not valid JSON" in str(library.report(path))

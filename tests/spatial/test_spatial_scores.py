@@ -226,3 +226,11 @@ def test_no_judge_sees_the_words_of_someone_who_did_not_consent(server):
     for rows in (form(["yes", "no"]), long):
         assert [row["analogy"] for row in label(rows, base_url=server.url)] == ["said yes"]
     assert "said no" not in json.dumps(server.requests)
+
+
+def test_another_spelling_of_a_model_or_verb_splits_no_run():
+    rows = responses([*LIKE_PEOPLE, *[("sautéed", "up")] * 2], model="Modèle")
+    (clean,) = score(rows)
+    rows[1]["model"], rows[2]["model"], rows[3]["model"] = " Modèle ", "MODÈLE", "Mode\u0300le"
+    rows[-1]["verb"] = "saute\u0301ed"
+    assert list(score(rows)) == [clean]

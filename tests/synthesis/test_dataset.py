@@ -331,3 +331,8 @@ def test_the_card_says_that_the_input_was_filtered(server):
         make_dataset(f"{name}.jsonl", name, db="a3e.db")
         card = Path(name, "README.md").read_text()
         assert ("already been chosen" in card, "Nothing" in card) == (was_filtered, False)
+
+
+def test_the_summary_names_the_other_columns_that_would_be_published():
+    rows = [{"base": "A fox ran.", "target": "A cat hid.", "label": "yes", "email": "a@b.example"}]
+    assert "The input's other columns are in it too: email." in str(make_dataset(rows, "set"))
