@@ -32,6 +32,7 @@ from .batching import ItemGraph
 
 STAGES = ("entity_analysis", "sentence_mapping", "relational_alignment")
 _OTHER_NODES = ("question", "conclusion", "sample", "tally", "embedded_model", "language_model")
+_AS_JSON = {"retry_as_json": "retry_as_json"}
 
 
 class Node(Protocol):
@@ -50,12 +51,12 @@ def _paper(without: str | None = None) -> Method:
     """The stage that `without` names is asked as a bare question, with no example or guidance."""
     nodes = paper.analyse_entities, paper.map_sentences, paper.align_relations
     prompts = {each: f"{'ablations' if each == without else 'paper'}/{each}" for each in STAGES}
-    return Method((*nodes, paper.conclude_by_count), prompts)
+    return Method((*nodes, paper.conclude_by_count), prompts | _AS_JSON)
 
 
 def _baseline(*, reasoning: bool, examples: int = 0) -> Method:
     ask = partial(paper.ask_for_label, reasoning=reasoning, examples=examples)
-    return Method((ask, conclude), {"label": "baselines/label"})
+    return Method((ask, conclude), {"label": "baselines/label"} | _AS_JSON)
 
 
 EMBEDDED = Method(

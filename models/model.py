@@ -16,7 +16,7 @@ from a3e.settings import Settings
 from a3e.store.cache import Cache
 
 from .chat import ChatModel, Message, Reply, Request
-from .replies import CUT_OFF, CheckFailedError, ReplyModel
+from .replies import CUT_OFF, CheckFailedError, Fallback, ReplyModel
 
 ATTEMPTS = 3
 SMALLEST_CONTEXT = 480
@@ -95,7 +95,7 @@ class Model:
         If no attempt passes, but one was well formed, CheckFailedError carries the last such.
         """
 
-        def read(reply: Reply) -> R:
+        def read(reply: Reply, _: Request) -> R:
             found = form.read(reply, request)
             try:
                 if check:
@@ -104,17 +104,30 @@ class Model:
                 raise CheckFailedError(str(error), found) from error
             return found
 
-        return await self._ask(replace(request, schema=form.reply_schema()), read)
+        return await self._ask(replace(request, schema=form.reply_schema()), read, self.retry_of)
 
-    async def ask_text(self, request: Request, parse: Callable[[str], T]) -> T:
-        """`parse` gets the finished answer, and raises InvalidReplyError to have it asked again."""
+    async def ask_text(
+        self, request: Request, parse: Callable[[str], T], fallback: Fallback[T] | None = None
+    ) -> T:
+        """`parse` gets the finished answer, and raises InvalidReplyError to have it asked again.
 
-        def read(reply: Reply) -> T:
+        With a `fallback`, it is then asked for as JSON, which a server can enforce.
+        """
+
+        def read(reply: Reply, asked: Request) -> T:
+            if fallback and asked.schema:
+                return fallback.read(reply, asked, parse)
             if reply.cut_off:
                 raise InvalidReplyError(CUT_OFF)
             return parse(reply.answer)
 
-        return await self._ask(request, read)
+        def retry(asked: Request, reply: Reply, problem: str) -> Request:
+            again = self.retry_of(asked, reply, problem)
+            # Reasoning that the user's own limit cut short would give another method's answer.
+            is_starved = reply.cut_off and self.settings.max_tokens and not asked.schema
+            return fallback.request(again, reply, problem) if fallback and not is_starved else again
+
+        return await self._ask(request, read, retry)
 
     async def reply(self, request: Request) -> Reply:
         """One raw reply, from the store if it is there. Raise RowError if it answers nothing."""
@@ -149,7 +162,12 @@ class Model:
             attempt=request.attempt + 1,
         )
 
-    async def _ask(self, request: Request, read: Callable[[Reply], T]) -> T:
+    async def _ask(
+        self,
+        request: Request,
+        read: Callable[[Reply, Request], T],
+        retry: Callable[[Request, Reply, str], Request],
+    ) -> T:
         asked, well_formed, first_count = [], None, None
         for _ in range(ATTEMPTS):
             reply = await self.reply(request)
@@ -160,12 +178,12 @@ class Model:
                 self._retire(asked)
                 raise shortened_error(request, reply)
             try:
-                return read(reply)
+                return read(reply, request)
             except CheckFailedError as error:
                 problem, well_formed = str(error), error
             except InvalidReplyError as error:
                 problem = str(error)
-            request = self.retry_of(request, reply, problem)
+            request = retry(request, reply, problem)
         if well_formed:
             raise well_formed
         self._retire(asked)

@@ -2,16 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from a3e.errors import InvalidReplyError, RowError
+from a3e.prompts.loader import Prompt
 
 from .chat import Reply, Request, valid_unicode
+
+T = TypeVar("T")
 
 CUT_OFF = "it was cut off at the token limit"
 _MOST_BRACES = 200
@@ -75,6 +79,34 @@ class ReplyModel(BaseModel):
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
             raise InvalidReplyError("; ".join(faults)) from None
+
+
+@dataclass(frozen=True)
+class Fallback(Generic[T]):
+    """How to ask for an answer as JSON, once its free text has proved unreadable."""
+
+    prompt: Prompt
+    form: type[ReplyModel]
+    sketch: str
+    """The form as the model is shown it, which must not itself be a valid answer."""
+    convert: Callable[[Any], T]
+
+    def request(self, retry: Request, reply: Reply, problem: str) -> Request:
+        """The retry under the schema. A finished reply is shown whole, for its conclusion."""
+        *question, echo, feedback = retry.messages
+        echo = echo if reply.cut_off or not reply.answer else echo | {"content": reply.answer}
+        feedback = feedback | {"content": self.prompt.render(problem=problem, form=self.sketch)}
+        return replace(retry, messages=[*question, echo, feedback], schema=self.form.reply_schema())
+
+    def read(self, reply: Reply, request: Request, parse: Callable[[str], T]) -> T:
+        """Where a server ignores the schema, a model may mend its free text instead."""
+        try:
+            return self.convert(self.form.read(reply, request))
+        except InvalidReplyError:
+            if not reply.cut_off and "{" not in reply.answer:
+                with suppress(InvalidReplyError):
+                    return parse(reply.answer)
+            raise
 
 
 def _objects_in(text: str) -> Iterator[dict[str, Any]]:

@@ -15,6 +15,8 @@ from .state import Context, PairState
 
 _CLEARLY_LOW, _CLEARLY_HIGH = 25, 75
 
+VerdictWord = Annotated[Verdict, BeforeValidator(lambda word: str(word).strip().lower())]
+
 
 def _require_all(schema: dict[str, Any]) -> None:
     schema.update(required=list(schema["properties"]), additionalProperties=False)
@@ -24,7 +26,7 @@ def _require_all(schema: dict[str, Any]) -> None:
 
 class LinkVerdict(ReplyModel):
     reason: Phrase
-    verdict: Annotated[Verdict, BeforeValidator(lambda word: str(word).strip().lower())]
+    verdict: VerdictWord
 
 
 class RelationalAlignment(ReplyModel):

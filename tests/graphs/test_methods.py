@@ -11,10 +11,9 @@ from a3e import Annotator, Label
 from a3e.errors import InvalidReplyError, RowError
 from a3e.evals import completion
 from a3e.graphs.annotation import METHODS
-from a3e.nodes.paper import (
-    Counts,
+from a3e.nodes.paper import Counts, count_rule
+from a3e.nodes.paper_replies import (
     Similarity,
-    count_rule,
     read_groups,
     read_label,
     read_links,
@@ -206,6 +205,12 @@ def test_links_in_the_forms_that_models_write():
 )
 def test_a_label_in_the_forms_that_models_write(reply):
     assert read_label(reply) == Label.TRUE_ANALOGY
+
+
+def test_a_group_may_be_left_out_once_every_link_is_in_another():
+    assert read_groups("1. One is an accident.\nAnswer: Dissimilar Group: [1]", 1) == {
+        1: "dissimilar"
+    }
 
 
 def groups_of_three(reply):
