@@ -1,4 +1,7 @@
-"""The database's format. A released migration never changes; a new format adds one."""
+"""The database's format. A released migration never changes; a new format adds one.
+
+A new database is made from `_NEWEST` instead, which a test holds equal to what the migrations make.
+"""
 
 from __future__ import annotations
 
@@ -129,14 +132,48 @@ MIGRATIONS = (m001_first_format, m002_library_names)
 FORMAT_VERSION = len(MIGRATIONS)
 
 
-def migrate(connection: sqlite3.Connection) -> None:
-    # sqlite-utils loads pandas where it is installed, which a command such as `runs` cannot afford.
-    import sqlite_utils
+_NEWEST = """
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY, key TEXT, fresh INTEGER, finished INTEGER, waiting TEXT);
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY, job INTEGER, active REAL, seconds REAL DEFAULT 0,
+    read INTEGER DEFAULT 0, schema BLOB, key TEXT, name TEXT, state TEXT, started TEXT, input TEXT,
+    output TEXT, field TEXT, record TEXT, rerun TEXT, kind TEXT, method TEXT, model TEXT);
+CREATE TABLE rows (
+    run INTEGER, position INTEGER, ok INTEGER, result INTEGER, place TEXT, error TEXT, body TEXT,
+    PRIMARY KEY (run, position));
+CREATE TABLE results (
+    id INTEGER PRIMARY KEY, key TEXT, job INTEGER, ok INTEGER, usage TEXT, body TEXT, replies TEXT);
+CREATE TABLE replies (id INTEGER PRIMARY KEY, key TEXT, job INTEGER, body TEXT);
+CREATE TABLE outputs (path TEXT PRIMARY KEY, run INTEGER, job TEXT, models TEXT, digest TEXT);
+CREATE TABLE fresh_starts (model TEXT PRIMARY KEY, job INTEGER);
+CREATE INDEX idx_rows_run_ok ON rows (run, ok);
+CREATE INDEX idx_results_key ON results (key);
+CREATE INDEX idx_replies_key ON replies (key);
 
+CREATE TABLE _sqlite_migrations (
+    id INTEGER PRIMARY KEY, migration_set TEXT, name TEXT, applied_at TEXT);
+CREATE UNIQUE INDEX idx__sqlite_migrations_migration_set_name
+    ON _sqlite_migrations (migration_set, name);
+INSERT INTO _sqlite_migrations (migration_set, name, applied_at) VALUES
+    ('a3e', 'm001_first_format', datetime()), ('a3e', 'm002_library_names', datetime());
+"""
+
+
+def migrate(connection: sqlite3.Connection) -> None:
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.execute("PRAGMA journal_mode = WAL")
+    if connection.execute("SELECT 1 FROM sqlite_master").fetchall():
+        apply_migrations(connection)
+    else:
+        connection.executescript(f"BEGIN; {_NEWEST} COMMIT;")
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def apply_migrations(connection: sqlite3.Connection) -> None:
+    import sqlite_utils  # It loads pandas where that is installed, at half a second and 60 MB.
+
     migrations = sqlite_utils.Migrations("a3e")
     for migration in MIGRATIONS:
         migrations()(migration)
     migrations.apply(sqlite_utils.Database(connection, execute_plugins=False))
-    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +17,7 @@ from a3e.runner.shards import find_shards
 from a3e.runner.worker import Worker, WorkerConfig
 from a3e.settings import Settings
 from a3e.stimuli.pairs import PairLayout
+from a3e.store import migrations
 
 STORED = ROOT / "tests" / "fixtures" / "0.1.0"
 
@@ -156,3 +158,16 @@ def test_old_outputs_are_scored_and_never_lost(server):
     assert json.loads(a3e("eval", "fox.annotated.jsonl", "--json").stdout)[0]["accuracy"] == 1
     a3e("annotate", "fox.jsonl", "--base-url", server.url)
     assert Path("fox.annotated.jsonl").read_bytes() == (STORED / "fox.annotated.jsonl").read_bytes()
+
+
+def test_a_new_database_is_what_the_migrations_make():
+    def layout(make):
+        make(connection := sqlite3.connect(":memory:", isolation_level=None))
+        parts = connection.execute("SELECT type, name FROM sqlite_master").fetchall()
+        applied = connection.execute("SELECT migration_set, name FROM _sqlite_migrations")
+        return list(applied), {
+            name: connection.execute(f"PRAGMA {kind}_info({name})").fetchall()
+            for kind, name in parts
+        }
+
+    assert layout(migrations.migrate) == layout(migrations.apply_migrations)

@@ -77,23 +77,10 @@ def _json_object(context: click.Context, option: click.Parameter, text: str | No
     return value or None
 
 
-def _load_sqlite_utils(context: click.Context, option: click.Parameter, path: Path) -> Path:
-    """A new database needs it, and it would load pandas, at 90 MB, to learn one column type."""
-    is_made = context.command.name not in ("runs", "show", "export", "resume")
-    if is_made and not path.exists() and "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        try:
-            import sqlite_utils  # noqa: F401
-        finally:
-            del sys.modules["pandas"]
-    return path
-
-
 database_option = shared(
     "--db",
     type=click.Path(dir_okay=False, path_type=Path),
     default=DEFAULT_DATABASE,
-    callback=_load_sqlite_utils,
     help="Where runs, replies and the hashes of outputs are stored.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")

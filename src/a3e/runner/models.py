@@ -11,9 +11,6 @@ from a3e.errors import A3EError, PausedError, UnreachableError
 from a3e.jsontext import digest
 from a3e.models.chat import ChatModel, same_model
 from a3e.models.model import Model
-from a3e.models.server.client import Sender, ServerChat
-from a3e.models.server.dialect import Dialect
-from a3e.models.server.replicas import OPENAI_URL, HttpReplica, identify
 from a3e.settings import HOSTED, Settings, as_tuple
 from a3e.store.jobs import Job
 from a3e.store.outputs import Outputs
@@ -139,6 +136,8 @@ async def connect(settings: Settings) -> ChatModel:
     if model == f"openai:{name}":
         if not (settings.api_key or os.environ.get("OPENAI_API_KEY")):
             raise A3EError(f"Set OPENAI_API_KEY to use {model}.")
+        from a3e.models.server.replicas import OPENAI_URL
+
         url = os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
         return await _server([url], name, "OPENAI_API_KEY", settings)
     from a3e.models.local.chat import LocalChat
@@ -149,6 +148,11 @@ async def connect(settings: Settings) -> ChatModel:
 async def _server(
     urls: Sequence[str], name: str | None, key_name: str, settings: Settings
 ) -> ChatModel:
+    # The embedded model starts sooner without aiohttp.
+    from a3e.models.server.client import Sender, ServerChat
+    from a3e.models.server.dialect import Dialect
+    from a3e.models.server.replicas import HttpReplica, identify
+
     key = (settings.api_key or os.environ.get(key_name) or "").strip()
     if not (key.isascii() and key.isprintable()):
         raise A3EError(f"{key_name} holds characters that no key has.")
