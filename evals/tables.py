@@ -1,13 +1,14 @@
 """One table, as text, HTML or rows for a CSV file. latex.py sets it for a paper."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from markupsafe import Markup as Html
 from tabulate import tabulate
+
+from a3e.jsontext import printable
 
 
 class Formatted(float):
@@ -74,11 +75,11 @@ class Table:
         return replace(self, header=header, rows=rows)
 
     def text(self) -> str:
-        header, *rows = ([_printable(cell) for cell in row] for row in self.cells())
+        header, *rows = ([printable(cell) for cell in row] for row in self.cells())
         sides = ["left" if at < self.names else "right" for at in range(len(header))]
         # As a row, the header is not given tabulate's extra padding.
         body = tabulate([header, *rows], tablefmt="plain", disable_numparse=True, colalign=sides)
-        return f"{_printable(self.caption)}\n{body}" if self.caption else body
+        return f"{printable(self.caption)}\n{body}" if self.caption else body
 
     def html(self) -> Html:
         header, *rows = self.cells()
@@ -103,8 +104,3 @@ class Table:
         names = map(Html('<th scope="row" class="name">{}</th>').format, cells[: self.names])
         numbers = map(Html("<td>{}</td>").format, cells[self.names :])
         return Html("<tr>{}</tr>").format(Html().join([*names, *numbers]))
-
-
-def _printable(text: str) -> str:
-    """Users' text must not be able to steer the terminal that shows it."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", " ", text)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from a3e.errors import A3EError, RowError
 from a3e.jsontext import digest
+from a3e.store.runs import free_name
 
 from .labels import GOLD_NAMES
 from .records import Record, find_column, value_in
@@ -45,9 +46,7 @@ def with_fields(record: Record, added: dict[str, Any]) -> Record:
         own = fields.get(name, value)
         is_same = own is value or _text(own) == _text(value)
         if not (is_same or (name == GOLD and not _text(own))):
-            while name in fields:
-                name = f"input_{name}"
-            fields[name] = own
+            fields[free_name(name, fields)] = own
     return Record.of(record.place, fields | added, record.error)
 
 

@@ -61,6 +61,15 @@ def unzipped(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
+def default_output(source: Path | None, ending: str) -> Path:
+    """Beside the input, with its stem and this ending; stdout for a stream."""
+    if source is None:
+        raise A3EError("Rows that come from no file give the output no name. Name a file.")
+    if is_stream(source):
+        return STANDARD_STREAM
+    return source.with_name(unzipped(source).stem + ending)
+
+
 def read_records(data: Data, columns: Columns, encoding: str | None = None) -> Iterator[Record]:
     """Yield every row, a bad one with its `error`. A file that cannot be used at all raises."""
     if (path := path_of(data)) is None:

@@ -14,7 +14,7 @@ from a3e.jsontext import to_json
 Lines = Callable[[], Iterable[str]]
 """Gives the rows as JSON text. A table needs two passes: one to find the columns, one to write."""
 
-_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+EXTENSIONS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NOT_JSON = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
 _WORDS: dict[object, str] = {None: "", True: "true", False: "false"}
@@ -22,9 +22,9 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 
 
 def check_format(path: Path) -> None:
-    if path.suffix.lower() not in _EXTENSIONS:
+    if path.suffix.lower() not in EXTENSIONS:
         raise A3EError(
-            f"Cannot write a file of the kind of {path}. End it in {', '.join(_EXTENSIONS)}."
+            f"Cannot write a file of the kind of {path}. End it in {', '.join(EXTENSIONS)}."
         )
 
 

@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack, get_args
+from typing import TYPE_CHECKING, Unpack, get_args
 
 from .errors import A3EError
 from .nodes.filtering import FilterRule
 from .runner.runner import Runner
 from .runner.tasks import Source, Task, annotation_task, pair_source
 from .schema import FilterOutcome, Label
-from .settings import STANDARD_STREAM, Options, PathLike, Settings
+from .settings import STANDARD_STREAM, Options, Output, Settings
 from .stimuli.pairs import LayoutOptions, PairLayout
-from .stimuli.reading import Data, is_stream, path_of, unzipped
+from .stimuli.reading import Data, default_output, is_stream, path_of
 from .store.jobs import Call
 from .store.runs import Run, RunSummary
 
@@ -28,9 +28,6 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
 log = logging.getLogger("a3e")
-
-Output = PathLike | Literal[True] | None
-"""A file, `-` for stdout, True for the default name, or None for no file."""
 
 
 class PairOptions(LayoutOptions, Options, total=False):
@@ -206,11 +203,7 @@ class _File:
     ) -> _File:
         if output is not True:
             return cls(Path(output) if output else None, True, lines)
-        if source is None:
-            raise A3EError("Rows that come from no file give the output no name. Name a file.")
-        if is_stream(source):
-            return cls(STANDARD_STREAM, True, lines)
-        return cls(source.with_name(f"{unzipped(source).stem}.{kind}.jsonl"), False, lines)
+        return cls(default_output(source, f".{kind}.jsonl"), False, lines)
 
     def other_names(self, annotator: str) -> Iterator[Path]:
         """A default name that is taken gets the annotator's."""

@@ -29,4 +29,4 @@ def keyword(text: object) -> str:
 
 def printable(line: str) -> str:
     """Without control characters, by which a story or a reply could steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", " ", line)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from .errors import A3EError
 from .evals.annotation.comparison import Comparison, Predictions, Sample, split_inputs
@@ -16,9 +16,9 @@ from .evals.annotation.metrics import measure
 from .evals.annotation.scores import Scores
 from .evals.annotation.summary import score_notes
 from .nodes.filtering import ANALOGIES, FilterRule
-from .settings import DEFAULT_DATABASE, PathLike
+from .settings import DEFAULT_DATABASE, STANDARD_STREAM, Output, PathLike
 from .stimuli.pairs import LayoutOptions, PairLayout
-from .stimuli.reading import is_stream, path_of, unzipped
+from .stimuli.reading import default_output, path_of
 from .store.database import Database
 from .store.jobs import Call
 from .store.outputs import Outputs, open_outputs
@@ -52,7 +52,7 @@ class Report:
 
 def report(
     data: Inputs | int | Sequence[int] | None = None,
-    output: PathLike | Literal[True] | None = None,
+    output: Output = None,
     *,
     blind: bool = False,
     limit: int = LIMIT,
@@ -172,8 +172,5 @@ def _default_name(data: Any, run: Run | None, blind: bool) -> Path:
     ending = ".audit.html" if blind else ".report.html"
     if run:
         return Path(f"run-{run.id}{ending}")
-    if not (path := path_of(data)):
-        raise A3EError("Rows that come from no file give the page no name. Name a file.")
-    return (
-        Path(f"stdin{ending}") if is_stream(path) else path.with_name(unzipped(path).stem + ending)
-    )
+    page = default_output(path_of(data), ending)
+    return Path(f"stdin{ending}") if page == STANDARD_STREAM else page

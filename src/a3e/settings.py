@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict
 
 from .errors import A3EError
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
 PathLike = str | os.PathLike[str]
+Output = PathLike | Literal[True] | None
+"""A file, `-` for stdout, True for the default name, or None for no file."""
 
 DEFAULT_DATABASE = Path("a3e.db")
 STANDARD_STREAM = Path("-")

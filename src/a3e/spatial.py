@@ -25,8 +25,8 @@ from .evals.spatial.results import (
 )
 from .evals.spatial.scores import HumanScores, RunScores
 from .schema import Item
-from .settings import STANDARD_STREAM, ModelOptions, PathLike, Settings
-from .stimuli.reading import Data, is_stream, path_of, read_text, unzipped
+from .settings import ModelOptions, Output, PathLike, Settings
+from .stimuli.reading import Data, default_output, path_of, read_text
 from .stimuli.spatial import design
 from .stimuli.spatial.design import Names
 from .stimuli.spatial.inputs import Inputs, read_human_analogies, read_inputs
@@ -58,9 +58,6 @@ __all__ = [
 ]
 
 log = logging.getLogger("a3e")
-
-Output = PathLike | Literal[True] | None
-"""A file, True for the default name, or None for no file."""
 
 
 def run(
@@ -308,12 +305,10 @@ def _page_file(output: Output, default: str) -> Path | None:
 
 
 def _labelled_file(source: Path | None) -> Path:
-    if source is None:
-        raise A3EError("Rows that come from no file give the output no name. Name a file.")
-    if is_stream(source):
-        return STANDARD_STREAM
-    source = Path(f"run-{source}" if str(source).isdecimal() else source).absolute()
-    return source.with_name(f"{unzipped(source).stem}.labelled.jsonl")
+    is_run = str(source).isdecimal()
+    if source and not source.name:  # The current folder.
+        source = source.absolute()
+    return default_output(Path(f"run-{source}") if is_run else source, ".labelled.jsonl")
 
 
 def _analogies(data: Data, verbs: Verbs, db: Path | None, encoding: str | None) -> list[Item]:

@@ -13,7 +13,6 @@ from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from .annotation import Output
 from .errors import A3EError, RowError
 from .evals.card import Card, check_license
 from .evals.synthesis_report import SynthesisReport
@@ -27,13 +26,14 @@ from .runner.budget import Budget, Limits
 from .runner.runner import Runner
 from .runner.tasks import Source, Task, annotation_task
 from .schema import Item, Label
-from .settings import STANDARD_STREAM, Options, PathLike, Settings
+from .settings import STANDARD_STREAM, Options, Output, PathLike, Settings
 from .stimuli.pairs import story_of
-from .stimuli.reading import Data, is_stream, path_of, read_records, unzipped
+from .stimuli.reading import Data, default_output, path_of, read_records
 from .stimuli.records import Columns, Record
 from .store.database import Database
 from .store.jobs import Call
 from .store.runs import Run, RunSummary
+from .store.writers import EXTENSIONS
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -220,10 +220,7 @@ def _check_files(
     card: PathLike | None,
 ) -> tuple[Path | None, Path | None, Path | None]:
     if output is True:
-        if source is None:
-            raise A3EError("Rows that come from no file give the output no name. Name a file.")
-        name = f"{unzipped(source).stem}.synthesized.jsonl"
-        output = STANDARD_STREAM if is_stream(source) else source.with_name(name)
+        output = default_output(source, ".synthesized.jsonl")
     accepted = Path(output) if output else None
     beside = None if accepted == STANDARD_STREAM else accepted
     others = Path(rejected) if rejected else beside and beside.with_suffix(".rejected.jsonl")
@@ -265,7 +262,7 @@ def _write(
 def _start_of_names(runner: Runner, accepted: Path) -> Path:
     """`pairs`, or `pairs.csv` where the files so named go with an output in another format."""
     stem, card = accepted.with_suffix(""), accepted.with_suffix(".card.md")
-    formats = {".jsonl", ".json", ".csv", ".tsv", ".parquet"} - {accepted.suffix}
+    formats = set(EXTENSIONS) - {accepted.suffix}
     has_sibling = any(accepted.with_suffix(suffix).exists() for suffix in formats)
     return accepted if has_sibling and card.exists() and not runner.outputs.wrote(card) else stem
 
