@@ -74,19 +74,23 @@ class Sender:
 
     async def send(self, request: Request) -> Reply:
         """Raise RowError for the request's own fault, and another A3EError for the server's."""
-        replica, trouble = None, _Trouble(time.monotonic())
+        replica, began = None, time.monotonic()
+        trouble: _Trouble | None = None
         while True:
             replica, dialect = await next_replica(self.replicas, avoid=replica), self.dialect
-            body = dialect.without(*trouble.left_out).body(request)
+            left_out = trouble.left_out if trouble else ()
+            body = dialect.without(*left_out).body(request)
             answer = await replica.ask(body, self._settings.timeout)
             if isinstance(answer, Failure):
+                # The time that a slow server spent on the request is not time that it was down.
+                trouble = trouble or _Trouble(began if answer.timed_out else time.monotonic())
                 await self._blame(request, answer, replica, dialect, trouble)
                 continue
             self._last_reply = time.monotonic()
             self._failing.clear()
             self._takes_schemas |= SCHEMA in body
             self._longest_answered = max(self._longest_answered, len(request.text))
-            if request.schema and SCHEMA in trouble.left_out:
+            if request.schema and SCHEMA in left_out:
                 await self._probe_schemas(request, replica)
             return answer
 

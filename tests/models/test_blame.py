@@ -116,6 +116,17 @@ def test_a_server_that_answers_only_probes_pauses(server, status):
         annotations(server.url, patience=0.5)
 
 
+def test_patience_starts_at_the_first_failure_however_slow_the_server(server):
+    async def script(body):
+        if len(server.requests) > 1:
+            return '{"same": true}'
+        await asyncio.sleep(0.4)
+        return error(502, "Restarting")
+
+    server.script = script
+    assert ask(server, patience=0.3).same
+
+
 def allowing(characters):
     def script(body):
         size = len(body["messages"][0]["content"])
