@@ -13,7 +13,7 @@ from a3e.errors import A3EError, InvalidReplyError, RowError
 from a3e.jsontext import digest, to_json
 from a3e.prompts.loader import Prompts
 from a3e.settings import Settings
-from a3e.store.cache import Cache
+from a3e.store.jobs import Cache
 
 from .chat import ChatModel, Message, Reply, Request
 from .replies import CUT_OFF, CheckFailedError, Fallback, ReplyModel

@@ -17,9 +17,8 @@ from a3e.errors import A3EError, PausedError
 from a3e.jsontext import printable, to_json
 from a3e.settings import DEFAULT_DATABASE
 
-from .cache import Result
 from .database import Database
-from .jobs import Job
+from .jobs import Job, Result
 from .locks import exclusive
 
 _COLUMNS = (

@@ -16,7 +16,7 @@ from a3e.jsontext import digest, to_json
 from a3e.settings import Settings
 from a3e.stimuli.reading import read_records
 from a3e.stimuli.records import Columns, Record
-from a3e.store.cache import Cache
+from a3e.store.jobs import Cache
 
 from ..chat import ChatModel, Reply, Request
 from ..model import ATTEMPTS, meter, reply_key

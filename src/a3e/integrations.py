@@ -24,7 +24,7 @@ from .schema import Annotation, Pair
 from .settings import Settings
 from .stimuli.pairs import PairLayout
 from .stimuli.reading import rows_of
-from .store.cache import Result
+from .store.jobs import Result
 from .store.runs import free_name
 
 if TYPE_CHECKING:

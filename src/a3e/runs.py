@@ -10,9 +10,8 @@ from typing import Any
 from .errors import A3EError
 from .jsontext import printable
 from .settings import DEFAULT_DATABASE, PathLike
-from .store.cache import Cache, Result
 from .store.database import Database
-from .store.jobs import waiting_call
+from .store.jobs import Cache, Result, waiting_call
 from .store.outputs import Outputs
 from .store.runs import Row, Run
 

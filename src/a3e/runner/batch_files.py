@@ -15,7 +15,7 @@ from a3e.errors import A3EError, PausedError
 from a3e.models.chat import ChatModel
 from a3e.models.server.batch import BatchRound
 from a3e.settings import Settings
-from a3e.store.cache import Cache
+from a3e.store.jobs import Cache
 from a3e.store.outputs import Outputs
 from a3e.store.runs import Run
 

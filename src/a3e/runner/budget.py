@@ -16,7 +16,7 @@ from a3e.errors import A3EError
 from a3e.jsontext import digest, to_json
 from a3e.schema import Item
 from a3e.stimuli.duplicates import NearDuplicates
-from a3e.store.cache import Cache, Result
+from a3e.store.jobs import Cache, Result
 from a3e.store.runs import Row, Run
 
 

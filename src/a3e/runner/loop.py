@@ -19,8 +19,8 @@ from langsmith import tracing_context
 from a3e.graphs.batching import FAILURE, REPLY_KEYS, USAGE, BatchContext
 from a3e.jsontext import digest, to_json
 from a3e.schema import Item
-from a3e.store.cache import Cache, Result
 from a3e.store.database import Database
+from a3e.store.jobs import Cache, Result
 
 from .tasks import Task
 from .threads import LoopThread, call_from_thread

@@ -28,9 +28,8 @@ from a3e.jsontext import digest
 from a3e.schema import Item
 from a3e.settings import Settings, as_tuple
 from a3e.stimuli.records import Record
-from a3e.store.cache import Cache, Result
 from a3e.store.database import Database
-from a3e.store.jobs import Call, Job
+from a3e.store.jobs import Cache, Call, Job, Result
 from a3e.store.outputs import Outputs
 from a3e.store.runs import Row, Run
 

@@ -17,8 +17,7 @@ from a3e.settings import Settings, as_tuple
 from a3e.stimuli.pairs import PairLayout
 from a3e.stimuli.reading import read_records
 from a3e.stimuli.records import Columns, Record
-from a3e.store.cache import Result
-from a3e.store.jobs import Call
+from a3e.store.jobs import Call, Result
 from a3e.store.outputs import file_digest, replacing
 from a3e.store.runs import Row, Run
 from a3e.store.writers import write_rows
