@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, NamedTuple, get_args
 
-from pydantic import AliasChoices, BeforeValidator, Field, create_model
+from pydantic import AliasChoices, BeforeValidator, Field, WithJsonSchema, create_model
 
 from a3e.errors import A3EError, InvalidReplyError
 from a3e.models.replies import Fallback, Name, ReplyModel
@@ -36,6 +36,7 @@ _LINE = re.compile(r"^.+", re.M)
 _DENIAL = re.compile(r"^[^:：]*[:：] ?(?:no|false)[,.]|\?", re.I)
 _ANNOUNCEMENT = re.compile(r"\b(?:label|answer|category)\"?(?: is:?| ?[:：])\s?(?=(.+))", re.I)
 _REMARK = re.compile(r"(?:[.(:：;]| [-–—] |,? (?:because|since) )(?! ?or\b).*")
+_LABELS = WithJsonSchema({"type": "string", "enum": [label.value for label in Label]})
 
 
 class Similarity(NamedTuple):
@@ -171,10 +172,7 @@ class LinkReply(ReplyModel):
 
 
 class LabelReply(ReplyModel):
-    label: Annotated[
-        Literal[tuple(label.value for label in Label)],
-        BeforeValidator(lambda said: _label_in(str(said))),
-    ]  # type: ignore[valid-type]
+    label: Annotated[Label, BeforeValidator(lambda said: _label_in(str(said))), _LABELS]
 
 
 @lru_cache(maxsize=128)
@@ -223,4 +221,4 @@ def groups_fallback(prompt: Prompt, links: int) -> Fallback[dict[int, str]]:
 
 def label_fallback(prompt: Prompt) -> Fallback[Label]:
     """What `read_label` gives, from JSON."""
-    return Fallback(prompt, LabelReply, '{"label": the label}', lambda said: Label(said.label))
+    return Fallback(prompt, LabelReply, '{"label": the label}', lambda said: said.label)

@@ -27,9 +27,11 @@ class GrowingLayer(DynamicLayer):  # type: ignore[no-untyped-call]
 
     _stores: tuple[Tensor, ...] = ()
 
-    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+    def update(
+        self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
         """Add the new tokens' keys and values, and return all."""
-        used = self.get_seq_length()
+        keys, values, used = key_states, value_states, self.get_seq_length()
         size = used + keys.shape[2]
         if not self._stores:
             self.lazy_initialization(keys, values)
@@ -63,7 +65,9 @@ def attend_by_blocks(network: Any) -> bool:
 def blocks_of(mask: Tensor, lengths: list[int]) -> list[Block]:
     """Split a mask by its generations, of these `lengths`. Neighbours that see much alike join."""
     runs: list[tuple[int, Tensor]] = []
-    for rows in (rows for own in mask.split(lengths) for rows in own.split(_MOST_QUERIES)):
+    for rows in (
+        rows for own in torch.split(mask, lengths) for rows in torch.split(own, _MOST_QUERIES)
+    ):
         run = len(rows), rows[-1] == 0  # A generation's last token sees all that its others do.
         joined = (runs[-1][0] + run[0], runs[-1][1] | run[1]) if runs else None
         if (
@@ -74,7 +78,7 @@ def blocks_of(mask: Tensor, lengths: list[int]) -> list[Block]:
             runs[-1] = joined
         else:
             runs.append(run)
-    parts = zip(mask.split([queries for queries, _ in runs]), runs, strict=True)
+    parts = zip(torch.split(mask, [queries for queries, _ in runs]), runs, strict=True)
     return [Block(seen.nonzero()[:, 0], rows[:, seen]) for rows, (_, seen) in parts]
 
 
@@ -87,7 +91,7 @@ def _attend(
 ) -> tuple[Tensor, None]:
     if not (blocks := options.pop("blocks", None)):
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)[0], None
-    runs = query.split([len(block.mask) for block in blocks], 2)
+    runs = torch.split(query, [len(block.mask) for block in blocks], 2)
     parts = [
         _attend_in(block, queries, key, value, options.get("scaling"))
         for block, queries in zip(blocks, runs, strict=True)

@@ -41,7 +41,7 @@ class TreeDecoder:
         self._network = network
         self._capacity = min(_SLOTS_PER_WIDTH * network.config.hidden_size, _MOST_SLOTS)
         self._cache: Any = DynamicCache(config=network.config)
-        self._cache.layers = [GrowingLayer() for _ in self._cache.layers]
+        self._cache.layers = [GrowingLayer() for _ in self._cache.layers]  # type: ignore[no-untyped-call]
         self._paths: dict[Generation, list[int]] = {}
         self._size = 0
         self._by_blocks = attend_by_blocks(network)
