@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from a3e.schema import clean_story
 from a3e.stimuli.pairs import split_sentences
 
 _HELD_OUT_EVERY = 16
+_LOOSE_CASTS = {"marked-short", "marked-tales", "retellings", "generated"}
 _MENTION = re.compile(r"\[([A-Z]) ([^][]+)\]")
 _STORY = re.compile(r"> ([a-z]\d?(?:![a-z]+)?) (\d+)(?: ([a-z]{2,3}))?")
 _SENTENCE = re.compile(r"(?:((?:swap|change|same)\d?) )?(\d+(?:,\d+)*) (.+)")
@@ -54,6 +56,10 @@ class Story:
     sentences: list[Sentence] = field(default_factory=list)
     edits: dict[tuple[str, int], Sentence] = field(default_factory=dict)
     """Replacement sentences, by the edit's name and the event that it alters."""
+    proverb: str | None = None
+    """Where it was written to illustrate one."""
+    has_loose_cast: bool = False
+    """Whether another story of its setting may have entities that are only loosely alike."""
 
     @classmethod
     def of(cls, text: str, plot: str = "", setting: str = "", language: str = "en") -> "Story":
@@ -87,7 +93,21 @@ def read_corpus(folder: Path) -> list[Group]:
     groups = list(_families(folder / "families.jsonl"))
     for path in sorted(folder.glob("*/*.txt")):
         groups += read_groups(path)
-    return groups
+    proverbs = [story for each in groups if each.brief == "proverbs" for story in each.stories]
+    return [each for each in groups if each.brief != "proverbs"] + list(_by_proverb(proverbs))
+
+
+def _by_proverb(stories: list[Story]) -> Iterator[Group]:
+    """A proverb's stories lie in many files. Some of each are held out, rather than a proverb."""
+    groups = defaultdict(list)
+    for story in stories:
+        groups[story.proverb, _is_held_out(story.text)].append(story)
+    for (proverb, held_out), own in groups.items():
+        yield Group(f"proverbs: {proverb}", "proverbs", own, held_out)
+
+
+def _is_held_out(name: str) -> bool:
+    return int(digest(name), 16) % _HELD_OUT_EVERY == 0
 
 
 def read_groups(path: Path) -> Iterator[Group]:
@@ -98,8 +118,10 @@ def read_groups(path: Path) -> Iterator[Group]:
             parsed = [_story(*filter(None, map(str.strip, each.split("\n")))) for each in stories]
         except (ValueError, TypeError) as error:
             raise A3EError(f"{path}, in the group {point!r}: {error}") from None
-        held_out = int(digest(point), 16) % _HELD_OUT_EVERY == 0
-        yield Group(f"{brief}/{path.stem}: {point}", brief, parsed, held_out)
+        for story in parsed:
+            story.has_loose_cast = brief in _LOOSE_CASTS
+            story.proverb = point if brief == "proverbs" else None
+        yield Group(f"{brief}/{path.stem}: {point}", brief, parsed, _is_held_out(point))
 
 
 def _story(header: str, first: str, *others: str) -> Story:

@@ -23,7 +23,7 @@ from .regression import FOLDS, Features, cross_fitted, refit, review_threshold
 from .sampling import Truth
 
 FEWEST_PAIRS = 20
-_OWN_WEIGHT = 0.3
+_OWN_WEIGHT, _PAIRS_AT_ONCE = 0.3, 256
 _STATE_PENALTIES = (inf, 3000.0, 300.0, 30.0)
 """From ignoring the network's hidden state to leaning on it; held-out likelihood picks one."""
 
@@ -125,7 +125,8 @@ def _check(rows: Sequence[_Row]) -> None:
 
 def _read(name: str, heads: Heads, rows: Sequence[_Row], progress: bool) -> Features:
     encoder = load_encoder(BASES[name], adapter_file(heads.adapter))
-    aligned = align_all(encoder, [row.stories for row in rows])
+    parts = (rows[start : start + _PAIRS_AT_ONCE] for start in range(0, len(rows), _PAIRS_AT_ONCE))
+    aligned = (each for part in parts for each in align_all(encoder, [r.stories for r in part]))
     shown = tqdm(aligned, "Reading", len(rows), unit="pair", disable=None if progress else True)
     inputs = (each.inputs for each in shown)
     return Features.of(

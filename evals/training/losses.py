@@ -1,14 +1,15 @@
 """What the cross-encoder is taught: the label, and all else that the corpus's marks say."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from a3e.models.embedded import cross_encoder as outputs
-from a3e.models.embedded.cross_encoder import Outputs, Tokens, match, means, pool
+from a3e.models.embedded.cross_encoder import Outputs, Tokens, match, means, pool, story_points
 
 from .corpus import Sentence, Story
 from .sampling import Edit, Example
@@ -18,6 +19,8 @@ WEIGHTS = {
     "events": 0.35,
     "causes": 1.0,
     "ranking": 0.5,
+    "proverbs": 0.25,
+    "points": 0.3,
     "sentences": 0.5,
     "misplaced": 0.5,
     "tags": 0.9,
@@ -27,25 +30,52 @@ WEIGHTS = {
     "roles": 0.2,
 }
 
+
 Losses = dict[str, Tensor]
 
 
+class Proverbs(NamedTuple):
+    """A learnt vector for each proverb, near which the points of its stories should lie.
+
+    A pair's label is one bit. Naming a story's proverb among hundreds teaches far more.
+    """
+
+    rows: Mapping[str | None, int]
+    vectors: Tensor
+
+    def loss(self, example: Example, points: Tensor) -> Tensor:
+        logits = outputs.proverb_logits(points, self.vectors)
+        truth = torch.tensor([self.rows[story.proverb] for story in example[:2]])
+        return functional.cross_entropy(logits, truth)
+
+
 def contrast_losses(
-    contrast: Sequence[Example], tokens: Sequence[Tokens], read: Sequence[Outputs]
+    contrast: Sequence[Example],
+    tokens: Sequence[Tokens],
+    read: Sequence[Outputs],
+    proverbs: Proverbs,
 ) -> list[Losses]:
     """Each example's losses. The last also holds the margin of an analogy over its contrast."""
-    losses, causes = [], {}
+    losses, causes, likeness = [], {}, {}
     for example, own, output in zip(contrast, tokens, read, strict=True):
         sentences = list(pairwise(own.edges))
         logits = pool(scores := means(output.scores, sentences))
         known = zip(example.truth._fields, logits, example.truth, strict=True)
         losses.append({n: _binary(logit, truth) for n, logit, truth in known if truth is not None})
+        if example.truth.causes:
+            losses[-1]["causes"] += (1 - example.certainty) * logits[outputs.CAUSES]
+        points = story_points(own, output)
+        likeness[example.truth.events] = outputs.POINT_SHARPNESS * points[0] @ points[1]
+        if example.base.proverb:
+            losses[-1]["proverbs"] = proverbs.loss(example, points)
         causes[example.truth.causes] = logits[outputs.CAUSES]
         if example.is_aligned:
             losses[-1] |= _sentence_losses(example, scores, means(output.vectors, sentences))
             losses[-1] |= _mention_losses(example, own, output)
     if len(causes) == 2:
         losses[-1]["ranking"] = 2 * functional.softplus(causes[False] - causes[True])
+    if True in likeness and False in likeness:
+        losses[-1]["points"] = functional.softplus(likeness[False] - likeness[True])
     return losses
 
 

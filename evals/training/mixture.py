@@ -6,7 +6,7 @@ from random import Random
 from statistics import fmean
 
 from .corpus import Group
-from .sampling import Contrast, edit_contrast, plot_contrast
+from .sampling import Contrast, edit_contrast, plot_contrast, proverb_contrast
 
 _EDITED = 0.75
 """How often a group with marked stories is drawn for its edits rather than for its plots."""
@@ -28,12 +28,18 @@ class Mixture:
         for name, share in shares.items():
             own = [group for group in groups if group.brief == name]
             if own or public.get(name):
-                draw = partial(_from_groups, own) if own else partial(_from_rows, public[name])
+                draw = _source(name, own) if own else partial(_from_rows, public[name])
                 self._sources.append(draw)
                 self._weights.append(share / fmean(_size(draw(Random(n))) for n in range(60)))
 
     def __call__(self, random: Random) -> Contrast:
         return random.choices(self._sources, self._weights)[0](random)
+
+
+def _source(brief: str, groups: Sequence[Group]) -> Callable[[Random], Contrast]:
+    if brief == "proverbs":
+        return partial(proverb_contrast, [story for group in groups for story in group.stories])
+    return partial(_from_groups, groups)
 
 
 def _from_groups(groups: Sequence[Group], random: Random) -> Contrast:

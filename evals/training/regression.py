@@ -18,7 +18,7 @@ from .sampling import Truth
 
 SURE_ACCURACY = 0.9
 FOLDS = 5
-_STANDARD_ERRORS = 1.645
+_STANDARD_ERRORS, _FEATURE_PENALTY = 1.645, 4.0
 
 
 @dataclass(frozen=True)
@@ -73,20 +73,24 @@ def refit(
     start: Heads,
     data: Features,
     state_penalty: float = inf,
-    feature_penalty: NDArray[Any] | float = 4.0,
+    free: NDArray[np.bool_] | bool = True,
 ) -> Heads:
-    """Ridge regression that shrinks towards `start`, so that few labels change little."""
+    """Ridge regression that shrinks towards `start`, so that few labels change little.
+
+    `free` says, for each of FEATURES and each head, whether its weight may change.
+    """
     used = data.inputs[:, : len(FEATURES) if state_penalty == inf else None]
     penalties = np.full(used.shape[1], state_penalty)
-    penalties[: len(FEATURES)] = feature_penalty
+    penalties[: len(FEATURES)] = _FEATURE_PENALTY
     mean, scale = used.mean(0), 1 / used.std(0).clip(min=0.02) / penalties**0.5
     scaled = np.column_stack([(used - mean) * scale, np.ones(len(data))]).astype(np.float32)
-    before = start.logits(data.inputs)
+    before, mask = start.logits(data.inputs), np.ones((scaled.shape[1], 3), np.float32)
+    mask[: len(FEATURES)] = free
 
     def objective(flat: NDArray[Any]) -> tuple[float, NDArray[Any]]:
         losses, slopes = data.loss(before + scaled @ flat.astype(np.float32).reshape(-1, 3))
         gradient = (slopes.T * data.weights).astype(np.float32) @ scaled
-        return np.sum(losses * data.weights) + flat @ flat / 2, gradient.T.ravel() + flat
+        return np.sum(losses * data.weights) + flat @ flat / 2, (gradient.T * mask).ravel() + flat
 
     zeros = np.zeros(3 * scaled.shape[1])
     change = minimize(objective, zeros, jac=True, method="L-BFGS-B", tol=1e-6).x

@@ -56,6 +56,8 @@ class Example(NamedTuple):
     target: Story
     truth: Truth
     edits: tuple[Edit | None, Edit | None] = (None, None)
+    certainty: float = 1
+    """How likely it is that the causes are shared, where the truth says so."""
 
     @property
     def sentences(self) -> tuple[list[Sentence], list[Sentence]]:
@@ -95,8 +97,8 @@ def example(base: Story, target: Story, *edits: Edit | None) -> Example:
     made = Example(base, target, Truth(None, None, False), (*edits, None, None)[:2])  # type: ignore[arg-type]
     causes = bool(events) and one == other and not made.breaks
     entities: bool | None = base.setting == target.setting
-    if entities and made.is_aligned and base is not target and base.language == "en":
-        # Their casts are only loosely alike, and would teach that any two people are of a kind.
+    if entities and made.is_aligned and base is not target and base.has_loose_cast:
+        # They would teach that any two people are of a kind.
         entities = None
     return made._replace(truth=Truth(entities, events, causes))
 
@@ -121,6 +123,25 @@ def plot_contrast(group: Group, stranger: Story, unrelated: float, random: Rando
         return [analogy, Example(story, stranger, Truth(False, False, False))]
     weights = [1 + bool(each.truth.entities) + bool(each.truth.events) for each in others]
     return [analogy, *random.choices(others, weights)]
+
+
+def proverb_contrast(stories: Sequence[Story], random: Random) -> Contrast:
+    """A story with one of the same proverb, and with one of another, often on its own topic."""
+    story = random.choice(stories)
+    any_length, on_topic = random.random() < 0.1, random.random() < 0.55
+    like = [s for s in stories if any_length or _is_one_line(s) == _is_one_line(story)]
+    same = [each for each in like if each.proverb == story.proverb and each is not story]
+    others = [each for each in like if each.proverb != story.proverb]
+    near = [each for each in others if on_topic and each.setting == story.setting]
+    return [
+        Example(story, other, Truth(story.setting == other.setting, shared, shared), certainty=0.75)
+        for shared, choices in ((True, same), (False, near or others))
+        for other in random.sample(choices, min(1, len(choices)))
+    ]
+
+
+def _is_one_line(story: Story) -> bool:
+    return sum(len(each.text) for each in story.sentences) < 190
 
 
 def edit_contrast(group: Group, random: Random) -> Contrast:

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from a3e.models.embedded.cross_encoder import ENTITIES, CrossEncoder
+from a3e.models.embedded.cross_encoder import CAUSES, EVENTS, CrossEncoder
 from a3e.models.embedded.entities import Array
 from a3e.models.embedded.fitted import FEATURES, INPUTS, FittedModel, Heads, adapter_file, pair_hash
 from a3e.models.embedded.hub import BASES
@@ -27,40 +27,80 @@ from .mixture import Mixture
 from .public import ARN, Row, public_contrasts
 from .regression import Features, refit
 from .sampling import examples
-from .tuning import measure_ranges, tune
+from .tuning import Weights, measure_ranges, tune
 
 RELEASED = bytes.fromhex("a5c309d8f477dc218dc92a97f26f897650f8a3cd280caa092f3d1fd9965955f3")
 """The hash of release 0.1.0's adapter, from which the English one goes on."""
-_REVIEW_THRESHOLD = 0.9
-_UNUSED = ["in order", "like sentences", "shared words", "like words", "like subject"]
-_UNUSED += ["linked", "linked * events", "loose * events"]
-"""These help on a user's own data, but mislead from one source to another."""
-_CONTRASTS_FOR_RANGES, _READOUT_TOKENS, _STYLE_STRIDE = 50, 60_000, 6
-_CALIBRATION_WEIGHTS = {ARN: 2, "parallelparc-silver": 0.5}
-"""How much a row counts. The silver set is easy, and stories by people are scarce."""
+_CONTRASTS_FOR_RANGES, _READOUT_TOKENS = 50, 60_000
+_USED = (
+    ("entities", "events", "informal", "informal * entities"),
+    (
+        *("events", "causes", "informal", "informal * events", "informal * causes"),
+        *("one-line", "one-line * same proverb"),
+        *("process", "process * events"),
+    ),
+    (
+        *("causes", "misplaced mention", "loose", "loose * causes"),
+        "process",
+    ),
+)
+"""What each head weighs. The rest helps on a user's own data, but misleads between sources."""
+_PROVERB_WEIGHT = 3
+"""Set, because a fit would lower it to suit the corpus, where the network's verdict suffices."""
+_INFORMAL, _INFORMAL_MARGIN = {"proverbs", "sayings", ARN, "analobench"}, 4
+"""Informal stories are judged more leniently, so a pair must be plainly so, by these log-odds."""
+_PROCESSES = {"generated", "parallelparc-silver", "parallelparc-voted"}
+_CALIBRATION_WEIGHTS = {
+    ARN: 5,
+    "analobench": 0.7,
+    "parallelparc-voted": 2,
+    "parallelparc-silver": 0.5,
+}
+_CALIBRATION_WEIGHTS |= {"proverbs": 0.3, "anecdotes": 0.5, "sayings": 0.3, "motives": 0.3}
+"""How much a row counts. Stories by people are scarce, and harder than the corpus's."""
 
 
 class Recipe(NamedTuple):
     tokens: int
     shares: Mapping[str, float]
     """How much of the text comes from each brief or public set."""
-    calibration_shares: Mapping[str, float]
-    calibration_contrasts: int
-    near_miss_weight: float = 1
-    """Passing a near miss as an analogy is the worse error, so near misses may count for more."""
-    entities_shift: float = 0
-    """Added to the log-odds that entities match, which the corpus's loose settings raise."""
+    calibration: Mapping[str, int]
+    """How many contrasts are drawn from each brief's held-out groups."""
+    review_threshold: float = 0.9
+    near_miss_weights: tuple[float, float] = (1, 1)
+    """Passing a near miss is the worse error. For one in any tale, and for one broken sentence."""
+    averaged_with: float = 1
+    """As for `tune`."""
+    weighs_length: bool = False
+    """Not where broken sentences count for more: those stories are short, and would bias it."""
 
 
 _ENGLISH: dict[str, float]
-_ENGLISH = {"marked-short": 15, "marked-tales": 12, "retellings": 7, "generated": 8, "families": 17}
-_ENGLISH |= {"anecdotes": 14, "lessons": 10, "morals": 2, "sayings": 8, "analobench": 0.6}
-_ENGLISH |= {"parallelparc-silver": 1.7, "parallelparc-voted": 1.2, "storyanalogy": 0.8}
-_MULTILINGUAL = {"languages": 42, "families": 25, "marked-short": 11, "marked-tales": 4}
-_MULTILINGUAL |= {"retellings": 4, "anecdotes": 8, "sayings": 3, "generated": 3}
+_ENGLISH = {"marked-short": 14, "marked-tales": 11, "retellings": 5, "generated": 8, "families": 13}
+_ENGLISH |= {"motives": 4, "casts": 6, "proverbs": 12, "anecdotes": 10, "lessons": 6, "morals": 1}
+_ENGLISH |= {"sayings": 6, "analobench": 0.5, "storyanalogy": 0.8}
+_ENGLISH |= {"parallelparc-silver": 1.5, "parallelparc-voted": 1.2}
+_MULTILINGUAL = {"languages": 38, "world-tales": 8, "families": 21, "marked-short": 14}
+_MULTILINGUAL |= {"marked-tales": 6, "retellings": 3, "anecdotes": 5, "sayings": 2, "generated": 3}
+_ENGLISH_CALIBRATION = {"proverbs": 70, "anecdotes": 25, "sayings": 30, "generated": 30}
+_ENGLISH_CALIBRATION |= {"families": 40, "motives": 25, "casts": 70}
+_ENGLISH_CALIBRATION |= {"marked-short": 70, "marked-tales": 30}
 RECIPES = {
-    "english": Recipe(4_500_000, _ENGLISH, _ENGLISH | {"families": 60}, 350, 2.5, -1.25),
-    "multilingual": Recipe(3_000_000, _MULTILINGUAL, {"languages": 1}, 150),
+    "english": Recipe(
+        9_300_000,
+        _ENGLISH,
+        _ENGLISH_CALIBRATION,
+        review_threshold=0.83,
+        near_miss_weights=(1.5, 4.5),
+        averaged_with=0.72,
+    ),
+    "multilingual": Recipe(
+        5_200_000,
+        _MULTILINGUAL,
+        {"languages": 90, "world-tales": 90},
+        averaged_with=0.8,
+        weighs_length=True,
+    ),
 }
 
 
@@ -75,37 +115,42 @@ def train(data: TrainingData, folder: Path, scale: float = 1) -> None:
     """Write the weights to `folder`, where progress is saved too. `scale` shortens every stage."""
     heads = {}
     for name in RECIPES:
+        weights = train_adapter(name, data, folder, scale)
         rows = list(calibration_rows(name, data, scale))
-        adapter = train_adapter(name, data, rows, folder, scale)
+        encoder = CrossEncoder(
+            Deberta(BASES[name], Hardware.best(), weights), BASES[name].tokenizer(), weights
+        )
+        weights["styles"] = fit_styles(rows, [_mean_state(encoder, row) for row in rows])
+        adapter = save_adapter(weights, folder)
         encoder = load_encoder(BASES[name], adapter_file(adapter, folder))
         aligned = align_all(encoder, [row.example.stories for row in rows])
         heads[name] = fit_heads(RECIPES[name], rows, [each.inputs for each in aligned], adapter)
     FittedModel(heads, frozenset(trained_hashes(data))).write(folder / "heads.safetensors")
 
 
-def train_adapter(
-    name: str, data: TrainingData, rows: Sequence[Row], folder: Path, scale: float
-) -> bytes:
-    """Returns the adapter's hash. New readouts are learnt first, lest they upset the rest."""
-    base, (tokens, shares, *_) = BASES[name], RECIPES[name]
+def train_adapter(name: str, data: TrainingData, folder: Path, scale: float) -> Weights:
+    """New readouts are learnt first, lest they upset the rest."""
+    base, recipe = BASES[name], RECIPES[name]
     seen = [group for group in data.groups if not group.held_out]
-    draw = Mixture(shares, seen, public_contrasts(data.public))
+    draw = Mixture(recipe.shares, seen, public_contrasts(data.public))
+    proverbs = sorted({s.proverb for group in data.groups for s in group.stories if s.proverb})
     count = max(2, int(_CONTRASTS_FOR_RANGES * scale))
     sample = [each.stories for seed in range(count) for each in draw(Random(seed))]
     weights = load_file(adapter_file(RELEASED)) if name == "english" else {}
     if not weights:
         weights = measure_ranges(base, weights, sample)
         weights = tune(
-            base, weights, draw, int(_READOUT_TOKENS * scale), folder / "readouts.pt", True
+            base,
+            weights,
+            draw,
+            proverbs,
+            int(_READOUT_TOKENS * scale),
+            folder / "readouts.pt",
+            readouts_only=True,
         )
-    weights = tune(base, weights, draw, int(tokens * scale), folder / f"{name}.pt")
-    weights |= measure_ranges(base, weights, sample)
-    if any(row.source == ARN for row in rows):
-        encoder = CrossEncoder(Deberta(base, Hardware.best(), weights), base.tokenizer(), weights)
-        # With no other one-line stories by people to learn from, it would take those for ARN's.
-        rows = [*rows, *[row for row in data.public if row.use == "train"][::_STYLE_STRIDE]]
-        weights["style"] = fit_style(rows, [_mean_state(encoder, row) for row in rows])
-    return save_adapter(weights, folder)
+    progress, tokens = folder / f"{name}.pt", int(recipe.tokens * scale)
+    weights = tune(base, weights, draw, proverbs, tokens, progress, recipe.averaged_with)
+    return weights | measure_ranges(base, weights, sample)
 
 
 def _mean_state(encoder: CrossEncoder, row: Row) -> Tensor:
@@ -113,15 +158,21 @@ def _mean_state(encoder: CrossEncoder, row: Row) -> Tensor:
     return read.aligning.mean(0)
 
 
-def fit_style(rows: Sequence[Row], states: Sequence[Tensor]) -> Tensor:
-    """A logistic regression that tells ARN's stories, which people wrote, from the others."""
+def fit_styles(rows: Sequence[Row], states: Sequence[Tensor]) -> Tensor:
+    """A logistic regression for `CrossEncoder.styles`, from the rows' sources."""
+    styles = [(row.source in _INFORMAL) + 2 * (row.source in _PROCESSES) for row in rows]
     inputs = torch.stack(list(states))
+    if len(set(styles)) < 3:
+        return torch.tensor([[0.0, 0, 0]] * inputs.shape[1] + [[0, -100, -100]])
     mean, scale = inputs.mean(0), inputs.std(0)
-    regression = LogisticRegression(C=0.01, class_weight="balanced", max_iter=300)
-    regression.fit((inputs - mean) / scale, [row.source == ARN for row in rows])
-    weights = torch.tensor(regression.coef_[0]).float() / scale
+    regression = LogisticRegression(C=0.01, max_iter=300).fit((inputs - mean) / scale, styles)
+    weights = torch.tensor(regression.coef_).float().T / scale[:, None]
     # Steep, so that it acts as a switch and adds no noise to the order of a story's candidates.
-    return 4 * torch.cat([weights, torch.tensor(regression.intercept_).float() - mean @ weights])
+    readout = 3 * torch.vstack(
+        [weights, torch.tensor(regression.intercept_).float() - mean @ weights]
+    )
+    readout[-1, 1] -= _INFORMAL_MARGIN
+    return readout
 
 
 def save_adapter(weights: Mapping[str, Tensor], folder: Path) -> bytes:
@@ -140,28 +191,28 @@ def fit_heads(
     weights = [_weight(row, recipe) for row in rows]
     features = Features.of(inputs, truths, groups, weights)
     identity = np.eye(INPUTS, 3, dtype=np.float32), np.zeros(3, np.float32)
-    start = Heads(*identity, _REVIEW_THRESHOLD, adapter)
-    penalties = np.where(np.isin(FEATURES, _UNUSED), np.inf, 5)
-    heads = refit(start, features, feature_penalty=penalties)
-    heads.bias[ENTITIES] += recipe.entities_shift
-    # Loose stories have weights of their own, which need no shift.
-    heads.weights[FEATURES.index("loose"), ENTITIES] -= recipe.entities_shift
-    return heads
+    start = Heads(*identity, recipe.review_threshold, adapter)
+    start.weights[FEATURES.index("informal * same proverb"), EVENTS] = _PROVERB_WEIGHT
+    free = np.stack([np.isin(FEATURES, each) for each in _USED], 1)
+    free[FEATURES.index("length"), CAUSES] = recipe.weighs_length
+    return refit(start, features, free=free)
 
 
 def _weight(row: Row, recipe: Recipe) -> float:
-    is_near_miss = row.example.truth.events is not False and not row.example.truth.causes
-    return _CALIBRATION_WEIGHTS.get(row.source, 1) * (
-        recipe.near_miss_weight if is_near_miss else 1
-    )
+    weight, truth = _CALIBRATION_WEIGHTS.get(row.source, 1), row.example.truth
+    if truth.causes or truth.events is False or row.source in {"analobench", *_PROCESSES}:
+        return weight
+    is_broken = row.source.startswith("marked") and bool(row.example.breaks)
+    return weight * recipe.near_miss_weights[is_broken]
 
 
 def calibration_rows(name: str, data: TrainingData, scale: float) -> Iterator[Row]:
     """The network is too sure of what it has seen, so the heads are fitted on other pairs."""
-    recipe = RECIPES[name]
-    draw = Mixture(recipe.calibration_shares, [each for each in data.groups if each.held_out], {})
-    for seed in range(max(2, int(recipe.calibration_contrasts * scale))):
-        yield from (Row("corpus", "calibration", "", each) for each in draw(Random(seed)))
+    held_out = [group for group in data.groups if group.held_out]
+    for brief, contrasts in RECIPES[name].calibration.items():
+        draw = Mixture({brief: 1}, held_out, {})
+        for seed in range(max(2, int(contrasts * scale))):
+            yield from (Row(brief, "calibration", "", each) for each in draw(Random(seed)))
     yield from (Row("left-out", "calibration", "", each) for _, each in data.calibration)
     if name == "english":
         yield from (row for row in data.public if row.use == "calibration")

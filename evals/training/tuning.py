@@ -1,7 +1,7 @@
 """Tuning a low-rank adapter on the cross-encoder's upper layers, and the readouts above them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -20,14 +20,15 @@ from a3e.models.embedded.linear import Dense, Hardware, Int8Product, Linear
 from a3e.models.embedded.network import Deberta
 from a3e.store.outputs import replacing
 
-from .losses import WEIGHTS, contrast_losses
+from .losses import WEIGHTS, Proverbs, contrast_losses
 from .sampling import Contrast
 
 Weights = dict[str, Tensor]
 
 _FIRST_LAYER, _RANK = 5, 32
 _TOKENS_PER_STEP, _WARM_UP_STEPS, _STEPS_PER_SAVE = 2400, 10, 20
-_RATES = {"adapter": 8e-4, "scores": 4e-4, "middle": 1e-3}
+_RATES = {"adapter": 8e-4, "scores": 4e-4, "middle": 1e-3, "points": 1e-3, "proverbs": 3e-3}
+_READOUTS = ("scores", "middle", "points", "proverbs")
 
 
 class Tuner:
@@ -36,19 +37,32 @@ class Tuner:
     With `readouts_only` the adapter stays as it is, and a step takes half as long.
     """
 
-    def __init__(self, base: Checkpoint, start: Mapping[str, Tensor], readouts_only: bool) -> None:
+    def __init__(
+        self,
+        base: Checkpoint,
+        start: Mapping[str, Tensor],
+        proverbs: Sequence[str],
+        readouts_only: bool,
+    ) -> None:
         hardware = Hardware.best()
         self.weights = {name: each.float() for name, each in start.items()}
         self.weights.setdefault("scores", torch.zeros(cross_encoder.SCORE_ROWS, 4))
         shape = cross_encoder.MIDDLE_ROWS, 3 + 4 * cross_encoder.VECTOR_SIZE
         self.weights.setdefault("middle", torch.randn(shape) * 0.02)
+        self.weights.setdefault("points", torch.randn(shape[0], cross_encoder.POINT_SIZE) * 0.01)
+        self.weights.setdefault(
+            "proverbs", torch.randn(len(proverbs), cross_encoder.POINT_SIZE) * 0.1
+        )
         if readouts_only:
             network = Deberta(base, hardware, start)
         else:
             ranges = {name: each for name, each in start.items() if name.endswith(".ranges")}
             network = Deberta(base, hardware, ranges, self._adapt)
         adapter = [each for each in self.weights.values() if each.requires_grad]
-        readouts = [{"params": self._learn(n), "lr": _RATES[n]} for n in ("scores", "middle")]
+        readouts = [{"params": self._learn(n), "lr": _RATES[n]} for n in _READOUTS]
+        self._proverbs = Proverbs(
+            {p: row for row, p in enumerate(proverbs)}, self.weights["proverbs"]
+        )
         self.encoder = CrossEncoder(network, base.tokenizer(), self.weights)
         self._optimizers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(readouts, betas=(0.9, 0.98), weight_decay=0)
@@ -90,9 +104,10 @@ class Tuner:
         given, read = iter(tokens), iter(self.encoder.read(tokens))
         losses = defaultdict(list)
         for contrast in contrasts:
-            own = (list(islice(each, len(contrast))) for each in (given, read))
-            for name, loss in (i for e in contrast_losses(contrast, *own) for i in e.items()):  # type: ignore[arg-type]
-                losses[name].append(loss)
+            own = list(islice(given, len(contrast))), list(islice(read, len(contrast)))
+            for each in contrast_losses(contrast, *own, self._proverbs):
+                for name, loss in each.items():
+                    losses[name].append(loss)
         sums = {name: torch.stack(each).sum() for name, each in losses.items()}
         torch.autograd.backward(sum(WEIGHTS[name] * each / 16 for name, each in sums.items()))  # type: ignore[arg-type]
         self._update(rate)
@@ -108,22 +123,28 @@ class Tuner:
             optimizer.zero_grad()
 
     def learnt(self) -> Weights:
-        return {name: each.detach().cpu() for name, each in self.weights.items()}
+        return {name: each.detach().cpu().clone() for name, each in self.weights.items()}
 
 
 def tune(
     base: Checkpoint,
     start: Mapping[str, Tensor],
     draw: Callable[[Random], Contrast],
+    proverbs: Sequence[str],
     tokens: int,
     progress_file: Path,
+    averaged_with: float = 1,
     readouts_only: bool = False,
 ) -> Weights:
-    """Learn from so many tokens, saving to `progress_file` and going on from what it holds."""
+    """Learn from so many tokens, saving to `progress_file` and going on from what it holds.
+
+    The result is the mean of the last weights and those at the share `averaged_with` of the way,
+    which fits the corpus's own style less closely (Wortsman et al. 2022).
+    """
     state: dict[str, Any] = {"weights": start, "step": 0, "tokens": 0}
     state |= torch.load(progress_file) if progress_file.exists() else {}
     torch.manual_seed(0)
-    tuner, recent = Tuner(base, state["weights"], readouts_only), defaultdict(list)
+    tuner, recent = Tuner(base, state["weights"], proverbs, readouts_only), defaultdict(list)
     with tqdm(
         desc=progress_file.stem, total=tokens, initial=state["tokens"], mininterval=30
     ) as bar:
@@ -135,6 +156,8 @@ def tune(
             figures = tuner.step(partial(draw, random), rate, random)
             bar.update(read := figures.pop("tokens"))
             state |= {"step": state["step"] + 1, "tokens": state["tokens"] + read}
+            if "earlier" not in state and state["tokens"] >= averaged_with * tokens:
+                state["earlier"] = tuner.learnt()
             for name, loss in figures.items():
                 recent[name].append(loss)
             if steps % _STEPS_PER_SAVE == 0 or state["tokens"] >= tokens:
@@ -143,7 +166,8 @@ def tune(
                 )
                 with replacing(progress_file) as draft:
                     torch.save(state | {"weights": tuner.learnt()}, draft)
-    return tuner.learnt()
+    last = tuner.learnt()
+    return {name: (each + state.get("earlier", last)[name]) / 2 for name, each in last.items()}
 
 
 def measure_ranges(base: Checkpoint, weights: Weights, pairs: Iterable[Stories]) -> Weights:

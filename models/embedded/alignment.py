@@ -10,11 +10,13 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from . import cross_encoder as outputs
-from .cross_encoder import CrossEncoder, Outputs, Tokens, match, means, pool
+from .cross_encoder import CrossEncoder, Outputs, Tokens, match, means, pool, story_points
 from .entities import Array, Conflict, EntityMapping, best_first
 
 _LOOSE_LINK, _CLOSE_LINK = -2.5, 0.5
 """The log-odds from which two sentences are linked, and from which one that is left over joins."""
+_CLOSE_EVENTS = 5.5
+"""The log-odds for events from which two stories run parallel enough to compare causes."""
 _COMMON_TOKENS = 400
 """Vocabularies start with their commonest tokens, which all stories share."""
 _SAMPLE = slice(2000, 2128)
@@ -41,11 +43,16 @@ def align(tokens: Tokens, read: Outputs, encoder: CrossEncoder, english: bool) -
     mapping = EntityMapping(tokens, read, chances, english)
     conflicts = sorted(mapping.conflicts(), reverse=True)
     scores[:, outputs.MISPLACED] = torch.from_numpy(mapping.misplaced(len(sentences)))
+    order = _order_features(*means(read.aligning, sentences).tensor_split([split]))
+    words, logits = _word_features(tokens, encoder.network.embeddings), pool(scores)
+    _, informal, process = encoder.styles(read)
+    proverb = encoder.same_proverb(story_points(tokens, read))
     features = [
         *_judged_features(scores, chances, conflicts),
-        *_order_features(*means(read.aligning, sentences).tensor_split([split])),
-        *_word_features(tokens, encoder.network.embeddings),
-        *_loose_features(pool(scores), encoder.informality(read)),
+        *order,
+        *words,
+        *(informal * each for each in _informal_features(logits, proverb, len(sentences))),
+        *(process, process * float(logits[outputs.EVENTS])),
     ]
     inputs = np.concatenate([features, read.state.numpy()], dtype=np.float32)
     links = _links(likeness.numpy())
@@ -87,10 +94,11 @@ def _word_features(tokens: Tokens, embeddings: Tensor) -> list[float]:
     return [len(base & target) / len(base | target), _coverage(_cosines(*words)), subjects.item()]
 
 
-def _loose_features(logits: Tensor, informality: float) -> list[float]:
-    """People's stories can share a point without sharing events, and then all scores run low."""
-    loose = informality * float((2 * (2 - logits[outputs.EVENTS])).sigmoid())
-    return [loose, *(loose * logits).tolist()]
+def _informal_features(logits: Tensor, proverb: float, sentences: int) -> list[float]:
+    """Everyday stories can share a point without sharing events, and then all scores run low."""
+    loose = float((2 * (_CLOSE_EVENTS - logits[outputs.EVENTS])).sigmoid())
+    causes, one_line = float(logits[outputs.CAUSES]), sentences < 5
+    return [1, *logits.tolist(), proverb, one_line, one_line * proverb, loose, loose * causes]
 
 
 def _cosines(ones: Tensor, others: Tensor) -> Array:

@@ -1,6 +1,6 @@
 """The cross-encoder, which reads two stories together and gives outputs for every token."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from math import ceil, log
 from typing import NamedTuple
@@ -23,9 +23,11 @@ EVENT, ENTITY, PARTNER, ROLE = range(4)
 """The vectors in `Outputs.vectors`. They are alike for sentences that tell one event; for mentions
 of one entity; for mentions of corresponding entities; and for those with one role in an event."""
 
-SCORE_ROWS, MIDDLE_ROWS, VECTOR_SIZE = 768 + 1, 2 * 768 + 1, 96
+SCORE_ROWS, MIDDLE_ROWS, VECTOR_SIZE, POINT_SIZE = 768 + 1, 2 * 768 + 1, 96, 128
+POINT_SHARPNESS = 14
 _MIDDLE_LAYERS, _ALIGNING_LAYERS = (5, 8), (4, 6, 8)
 """Where corresponding words look most alike. The layers above turn to the verdict."""
+_POINT_LAYERS = (7, 8)
 _START, _END, _UNKNOWN = 1, 2, 3
 
 
@@ -71,6 +73,8 @@ class Outputs(NamedTuple):
     scores: Tensor
     tags: Tensor
     vectors: Tensor
+    points: Tensor
+    """Their mean over a story says what point it makes."""
     aligning: Tensor
     """The sum of some middle layers, with no readout."""
     state: Tensor
@@ -84,13 +88,19 @@ class CrossEncoder:
         self.network, self._tokenizer = network, tokenizer
         device = network.hardware.device
         self._scores, self._middle = (readouts[n].to(device).float() for n in ("scores", "middle"))
-        self._style = readouts.get("style")
+        # Release 0.1.0's adapter has none of the next three.
+        self._points = readouts.get("points", torch.zeros(MIDDLE_ROWS, POINT_SIZE)).to(device)
+        self._proverbs = readouts.get("proverbs", torch.zeros(1, POINT_SIZE))
+        self._styles = readouts.get("styles", torch.zeros(SCORE_ROWS, 3)).float()
 
-    def informality(self, read: Outputs) -> float:
-        """The probability that a pair reads like people's free stories rather than the corpus."""
-        if self._style is None:
-            return 0
-        return float((read.aligning.mean(0) @ self._style[:-1].float() + self._style[-1]).sigmoid())
+    def styles(self, read: Outputs) -> list[float]:
+        """The probabilities that a pair reads like tales, everyday stories, or processes."""
+        return (read.aligning.mean(0) @ self._styles[:-1] + self._styles[-1]).softmax(0).tolist()
+
+    def same_proverb(self, points: Tensor) -> float:
+        """The correlation, over the corpus's proverbs, of how well each fits the two stories."""
+        fits = proverb_logits(points, self._proverbs.float()).softmax(1).sqrt()
+        return float(torch.dot(*normalize(fits - fits.mean(1, keepdim=True))))
 
     def tokenize(self, stories: Stories, backwards: bool) -> Tokens:
         encode, sentences = self._tokenizer.encode, stories[0] + stories[1]
@@ -101,29 +111,31 @@ class CrossEncoder:
         windows = [pair.windows() for pair in pairs]
         texts = [ids for each in windows for ids, _ in each]
         read: dict[int, tuple[Tensor, Tensor]] = {}
-        for batch in self._batches(texts):
+        for batch in self.batches(list(map(len, texts))):
             read.update(zip(batch, self._forward([texts[i] for i in batch]), strict=True))
         results = (read[index] for index in range(len(texts)))
         return [_join([rows for _, rows in w], [next(results) for _ in w]) for w in windows]
 
-    def _batches(self, texts: list[list[int]]) -> Iterator[list[int]]:
-        room, batch, used = self.network.hardware.tokens_per_batch(), list[int](), 0
-        for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
-            batch.append(index)
-            if (used := used + len(texts[index])) >= room:
-                yield batch
-                batch, used = [], 0
-        if batch:
-            yield batch
+    def batches(self, lengths: Sequence[int]) -> list[list[int]]:
+        """The indexes of texts of like length. The longest go first, so threads end together."""
+        room, batches = self.network.hardware.tokens_per_batch(), list[list[int]]()
+        used = room
+        for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+            if used >= room:
+                batches.append([])
+                used = 0
+            batches[-1].append(index)
+            used += lengths[index]
+        return batches
 
     def _forward(self, texts: list[list[int]]) -> list[tuple[Tensor, Tensor]]:
         """For each text, its tokens' readouts and its mean last state."""
         layers = list(self.network(texts))
-        last, weights = layers[-1].float(), self._middle.to(layers[-1].dtype)
-        middle = torch.cat([layers[at] for at in _MIDDLE_LAYERS], 1)
+        last = layers[-1].float()
         columns = [
             last @ self._scores[:-1] + self._scores[-1],
-            torch.addmm(weights[-1], middle, weights[:-1]).float(),
+            _readout(self._middle, [layers[at] for at in _MIDDLE_LAYERS]),
+            _readout(self._points, [layers[at] for at in _POINT_LAYERS]),
             torch.stack([layers[at].detach() for at in _ALIGNING_LAYERS]).sum(0).float(),
         ]
         rows = torch.cat(columns, 1).cpu()
@@ -133,6 +145,21 @@ class CrossEncoder:
         )
         pooled = torch.stack([each.mean(0) for each in own_states]).cpu()
         return list(zip(own_rows, pooled, strict=True))
+
+
+def _readout(weights: Tensor, layers: list[Tensor]) -> Tensor:
+    weights = weights.to(layers[0].dtype)
+    return torch.addmm(weights[-1], torch.cat(layers, 1), weights[:-1]).float()
+
+
+def story_points(tokens: Tokens, read: Outputs) -> Tensor:
+    """A unit vector for each story's point."""
+    stories = read.points.tensor_split([tokens.edges[len(tokens.stories[0])]])
+    return normalize(torch.stack([each.mean(0) for each in stories]))
+
+
+def proverb_logits(points: Tensor, proverbs: Tensor) -> Tensor:
+    return POINT_SHARPNESS * points @ normalize(proverbs.cpu()).T
 
 
 def means(rows: Tensor, spans: Sequence[tuple[int, int]]) -> Tensor:
@@ -161,8 +188,9 @@ def _join(rows: list[list[int]], windows: list[tuple[Tensor, Tensor]]) -> Output
     order = torch.tensor([row for window in rows for row in window]).argsort()[3 * len(rows) :]
     tokens = torch.cat([tokens for tokens, _ in windows]).index_select(0, order)
     state = torch.stack([state for _, state in windows]).mean(0)
-    scores, tags, vectors, aligning = tokens.tensor_split([4, 7, 7 + 4 * VECTOR_SIZE], 1)
-    return Outputs(scores, tags, vectors, aligning, state)
+    edges = list(accumulate([4, 3, 4 * VECTOR_SIZE, POINT_SIZE]))
+    scores, tags, vectors, points, aligning = tokens.tensor_split(edges, 1)
+    return Outputs(scores, tags, vectors, points, aligning, state)
 
 
 def _cut(rows: range, count: int) -> list[range]:

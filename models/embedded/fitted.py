@@ -23,7 +23,9 @@ FEATURES = (
     *("entities", "events", "causes", "misplaced mention", "role conflict"),
     *("linked", "linked * events", "linked * causes", "length", "length * causes"),
     *("in order", "like sentences", "shared words", "like words", "like subject"),
-    *("loose", "loose * entities", "loose * events", "loose * causes"),
+    *("informal", "informal * entities", "informal * events", "informal * causes"),
+    *("informal * same proverb", "one-line", "one-line * same proverb", "loose", "loose * causes"),
+    *("process", "process * events"),
 )
 READERS = ("english", "multilingual")
 INPUTS = len(FEATURES) + 768

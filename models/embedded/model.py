@@ -6,6 +6,7 @@ from collections import OrderedDict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from safetensors.torch import load_file
 from a3e.errors import A3EError, RowError
 
 from .alignment import Alignment, align
+from .cores import spread
 from .cross_encoder import CrossEncoder, Stories
 from .fitted import adapter_file, read_fitted
 from .hub import BASES, Checkpoint
@@ -26,8 +28,6 @@ from .network import Deberta
 _REVISION = 2
 """Raise it when the same weights come to give other results."""
 _PAIRS_REMEMBERED = 8192
-_CHARACTERS_AT_ONCE = 250_000
-"""Bounds the token outputs held in memory when a batch is all long stories."""
 
 
 class EmbeddedModel:
@@ -119,25 +119,21 @@ def load_encoder(base: Checkpoint, adapter: Path) -> CrossEncoder:
     return CrossEncoder(Deberta(base, Hardware.best(), weights), base.tokenizer(), weights)
 
 
-def align_all(encoder: CrossEncoder, pairs: Sequence[Stories]) -> Iterator[Alignment]:
+def align_all(encoder: CrossEncoder, pairs: Sequence[Stories]) -> list[Alignment]:
     """The stories are read in an order of their own, so which is the base changes no score."""
-    for share in _shares(pairs):
-        tokens = [encoder.tokenize(stories, stories[0] > stories[1]) for stories in share]
-        with torch.inference_mode():
-            read = zip(tokens, encoder.read(tokens), strict=True)
-            aligned = [
-                align(*each, encoder, reader_of(each[0].stories) == "english") for each in read
-            ]
-        yield from aligned
+    tokens = [encoder.tokenize(stories, stories[0] > stories[1]) for stories in pairs]
+    batches = encoder.batches([each.edges[-1] for each in tokens])
 
+    @torch.inference_mode()
+    def align_batch(batch: list[int]) -> list[Alignment]:
+        own = [tokens[at] for at in batch]
+        read = zip(own, encoder.read(own), strict=True)
+        return [align(*each, encoder, reader_of(each[0].stories) == "english") for each in read]
 
-def _shares(pairs: Sequence[Stories]) -> Iterator[Sequence[Stories]]:
-    start = characters = 0
-    for end, (base, target) in enumerate(pairs, 1):
-        characters += sum(map(len, base + target))
-        if characters > _CHARACTERS_AT_ONCE or end == len(pairs):
-            yield pairs[start:end]
-            start, characters = end, 0
+    on_processor = encoder.network.hardware.device == "cpu"
+    aligned = spread(align_batch, batches) if on_processor else map(align_batch, batches)
+    found = dict(zip(chain(*batches), chain(*aligned), strict=True))
+    return [found[at] for at in range(len(pairs))]
 
 
 @cache

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
+from .cores import spread
 from .hub import Checkpoint
 from .linear import Dense, Hardware, Linear, feed_forward
 
@@ -39,7 +40,7 @@ class Deberta:
         checkpoint: Checkpoint,
         hardware: Hardware,
         adapter: Mapping[str, Tensor],
-        build: Callable[[str, Dense], Linear | None] = lambda name, dense: None,
+        build: Callable[[str, Dense], Linear | None] | None = None,
     ) -> None:
         self._adapter, self._build = adapter, build
         self.config, self.hardware = checkpoint.config(), hardware
@@ -51,8 +52,9 @@ class Deberta:
         self._heads = self.config["num_attention_heads"]
         self._scale = math.log2(math.e) / math.sqrt(3 * self.config["hidden_size"] / self._heads)
         layers = range(self.config["num_hidden_layers"])
-        self._positions = list(map(self._project_positions, layers))
-        self._linears = list(map(self._layer_linears, layers))
+        self._positions = spread(self._project_positions, layers)
+        # A trainer's layers draw random numbers, which must come in the same order every time.
+        self._linears = list((map if build else spread)(self._layer_linears, layers))
 
     def __call__(self, texts: Sequence[Sequence[int]]) -> Iterator[Tensor]:
         """Each layer's states: a row for each token, text after text, each `padded`."""
@@ -72,7 +74,9 @@ class Deberta:
 
     def _layer_linears(self, layer: int) -> tuple[Linear, Linear, Linear]:
         dense = {f"{layer}.{name}": self._dense(layer, name) for name in _PROJECTIONS}
-        qkv, attended, widen, narrow = map(self._build, dense, dense.values())
+        qkv, attended, widen, narrow = (
+            self._build and self._build(*each) for each in dense.items()
+        )
         if qkv and attended and widen and narrow:
             return qkv, attended, feed_forward(widen, narrow)
         numbers, linear = list(dense.values()), self.hardware.linear

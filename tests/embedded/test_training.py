@@ -48,6 +48,16 @@ Banks lend to firms.
 > b 3 de
 Der Hund schlief.
 """
+PROVERBS = """\
+= haste makes waste
+> a 1
+She ran for the train and dropped the cake.
+> a 2
+He skipped the primer, and the paint peeled.
+= better late than never
+> a 1
+Her train came at midnight, but it came.
+"""
 
 
 def written(text, name="marked-short/01.txt"):
@@ -85,6 +95,20 @@ def test_an_edit_breaks_an_analogy_unless_both_stories_have_it():
 
     assert {(None, None), ("swap", "swap"), ("same", None)} <= seen
     assert not {("swap", None), (None, "swap"), (None, "change")} & seen
+
+
+def test_a_proverbs_stories_are_joined_across_files_and_set_against_anothers():
+    Path("families.jsonl").touch()
+    written(PROVERBS, "proverbs/01.txt")
+    written("= better late than never\n> a 3\nAt sixty he learnt to swim.\n", "proverbs/02.txt")
+    draw = Mixture({"proverbs": 1}, read_corpus(Path()), {})
+
+    drawn = [each for seed in range(60) for each in draw(Random(seed))]
+
+    for each in drawn:
+        assert each.truth.causes == (each.base.proverb == each.target.proverb)
+        assert each.truth.entities == (each.base.setting == each.target.setting)
+    assert any(each.truth.causes and "swim" in each.base.text for each in drawn)
 
 
 def test_a_bad_line_is_named():
@@ -132,7 +156,9 @@ def test_evidence_is_scored_against_the_gold():
     item |= dict.fromkeys(["analogy", "swapped", "changed"], ("c", "d"))
     item |= {"entities": [[["fox"], ["bank", "lender"]], [["hen"], ["firm"]]]}
     links = [JudgedLink(1, [1], "similar", ""), JudgedLink(2, [1, 2], "dissimilar", "")]
-    said = Judgement([("Fox", "lender")], links, Label.FALSE_ANALOGY, {}, 0, False, "", "", "")
+    said = Judgement(
+        [("Fox", "lender")], links, Label.FALSE_ANALOGY, {}, 0, False, None, "", "", ""
+    )
 
     swapped = dict(broken_figures([item], lambda pairs: [said]))["swapped"]
 
@@ -142,10 +168,11 @@ def test_evidence_is_scored_against_the_gold():
 
 def test_one_command_trains_and_goes_on_where_it_stopped(monkeypatch):
     written("\n".join(GROUP.replace("repaid", f"repaid {number}") for number in range(40)))
+    written(PROVERBS, "proverbs/01.txt")
     for name in ("families.jsonl", "left-out-calibration.jsonl", "public-rows.csv"):
         Path(name).touch()
     monkeypatch.setattr(tuning, "_TOKENS_PER_STEP", 1)
-    recipe = shipped.Recipe(1000, {"marked-short": 1}, {"marked-short": 1}, 2)
+    recipe = shipped.Recipe(1000, {"marked-short": 1, "proverbs": 1}, {"marked-short": 2})
     monkeypatch.setattr(shipped, "RECIPES", {"english": recipe})
 
     def train(scale):
@@ -156,6 +183,7 @@ def test_one_command_trains_and_goes_on_where_it_stopped(monkeypatch):
     first, second = train("0.001"), train("0.01")
     assert first["step"] == second["step"] == 1
     assert all(each.isfinite().all() and each.any() for each in first["weights"].values())
+    assert len(first["weights"]["proverbs"]) == 2
     assert all(each.equal(second["weights"][name]) for name, each in first["weights"].items())
     assert Path("trained/heads.safetensors").exists()
 
