@@ -26,7 +26,7 @@ def mapping(target):
         tags[at, outputs.BEGINS if word in PARTS else outputs.OUTSIDE] = 9
         vectors[at, [outputs.ENTITY, outputs.PARTNER], PARTS.get(word, 2)] = 1
         vectors[at, outputs.ROLE, at % 3] = 1
-    read = outputs.Outputs(torch.zeros(len(words), 4), tags, vectors.flatten(1), None, None)
+    read = outputs.Outputs(torch.zeros(len(words), 4), tags, vectors.flatten(1), *[None] * 3)
     return EntityMapping(tokens, read, np.eye(3, dtype=np.float32), english=True)
 
 
