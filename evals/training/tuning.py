@@ -45,11 +45,7 @@ class Tuner:
         readouts_only: bool,
     ) -> None:
         hardware = Hardware.best()
-        self.weights = {name: each.float() for name, each in start.items()}
-        self.weights.setdefault("scores", torch.zeros(cross_encoder.SCORE_ROWS, 4))
-        shape = cross_encoder.MIDDLE_ROWS, 3 + 4 * cross_encoder.VECTOR_SIZE
-        self.weights.setdefault("middle", torch.randn(shape) * 0.02)
-        self.weights.setdefault("points", torch.randn(shape[0], cross_encoder.POINT_SIZE) * 0.01)
+        self.weights = _new_readouts() | {name: each.float() for name, each in start.items()}
         self.weights.setdefault(
             "proverbs", torch.randn(len(proverbs), cross_encoder.POINT_SIZE) * 0.1
         )
@@ -126,6 +122,15 @@ class Tuner:
         return {name: each.detach().cpu().clone() for name, each in self.weights.items()}
 
 
+def _new_readouts() -> Weights:
+    rows = cross_encoder.MIDDLE_ROWS
+    return {
+        "scores": torch.zeros(cross_encoder.SCORE_ROWS, 4),
+        "middle": torch.randn(rows, 3 + 4 * cross_encoder.VECTOR_SIZE) * 0.02,
+        "points": torch.randn(rows, cross_encoder.POINT_SIZE) * 0.01,
+    }
+
+
 def tune(
     base: Checkpoint,
     start: Mapping[str, Tensor],
@@ -179,7 +184,7 @@ def measure_ranges(base: Checkpoint, weights: Weights, pairs: Iterable[Stories])
         return linear(states)
 
     network = Deberta(base, hardware, weights, lambda n, d: partial(record, n, hardware.linear(d)))
-    encoder = CrossEncoder(network, base.tokenizer(), weights)
+    encoder = CrossEncoder(network, base.tokenizer(), _new_readouts() | weights)
     with torch.no_grad():
         encoder.read([encoder.tokenize(stories, False) for stories in pairs])
     stacks = {name: torch.stack(each, 1).cpu() for name, each in seen.items()}

@@ -173,7 +173,7 @@ def test_one_command_trains_and_goes_on_where_it_stopped(monkeypatch):
         Path(name).touch()
     monkeypatch.setattr(tuning, "_TOKENS_PER_STEP", 1)
     recipe = shipped.Recipe(1000, {"marked-short": 1, "proverbs": 1}, {"marked-short": 2})
-    monkeypatch.setattr(shipped, "RECIPES", {"english": recipe})
+    monkeypatch.setattr(shipped, "RECIPES", dict.fromkeys(shipped.RECIPES, recipe))
 
     def train(scale):
         done = CliRunner().invoke(main, ["train", "--corpus", ".", "--scale", scale])
@@ -185,6 +185,7 @@ def test_one_command_trains_and_goes_on_where_it_stopped(monkeypatch):
     assert all(each.isfinite().all() and each.any() for each in first["weights"].values())
     assert len(first["weights"]["proverbs"]) == 2
     assert all(each.equal(second["weights"][name]) for name, each in first["weights"].items())
+    assert len(list(Path("trained").glob("adapter-*"))) >= 2
     assert Path("trained/heads.safetensors").exists()
 
 
