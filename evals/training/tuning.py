@@ -27,8 +27,8 @@ Weights = dict[str, Tensor]
 
 _FIRST_LAYER, _RANK = 5, 32
 _TOKENS_PER_STEP, _WARM_UP_STEPS, _STEPS_PER_SAVE = 2400, 10, 20
-_RATES = {"adapter": 8e-4, "scores": 4e-4, "middle": 1e-3, "points": 1e-3, "proverbs": 3e-3}
-_READOUTS = ("scores", "middle", "points", "proverbs")
+_ADAPTER_RATE = 8e-4
+_READOUT_RATES = {"scores": 4e-4, "middle": 1e-3, "points": 1e-3, "proverbs": 3e-3}
 
 
 class Tuner:
@@ -55,7 +55,7 @@ class Tuner:
             ranges = {name: each for name, each in start.items() if name.endswith(".ranges")}
             network = Deberta(base, hardware, ranges, self._adapt)
         adapter = [each for each in self.weights.values() if each.requires_grad]
-        readouts = [{"params": self._learn(n), "lr": _RATES[n]} for n in _READOUTS]
+        readouts = [{"params": self._learn(n), "lr": rate} for n, rate in _READOUT_RATES.items()]
         self._proverbs = Proverbs(
             {p: row for row, p in enumerate(proverbs)}, self.weights["proverbs"]
         )
@@ -65,7 +65,7 @@ class Tuner:
         ]
         if adapter:
             muon = partial(torch.optim.Muon, momentum=0.9, adjust_lr_fn="match_rms_adamw")
-            self._optimizers.append(muon(adapter, _RATES["adapter"], 0))
+            self._optimizers.append(muon(adapter, _ADAPTER_RATE, 0))
         self._groups = [(g, g["lr"]) for each in self._optimizers for g in each.param_groups]
 
     def _learn(self, name: str) -> Tensor:
@@ -144,7 +144,7 @@ def tune(
     """Learn from so many tokens, saving to `progress_file` and going on from what it holds.
 
     The result is the mean of the last weights and those at the share `averaged_with` of the way,
-    which fits the corpus's own style less closely (Wortsman et al. 2022).
+    which fits the corpus's own style less closely.
     """
     state: dict[str, Any] = {"weights": start, "step": 0, "tokens": 0}
     state |= torch.load(progress_file) if progress_file.exists() else {}

@@ -48,7 +48,7 @@ def align(tokens: Tokens, read: Outputs, encoder: CrossEncoder, english: bool) -
     _, informal, process = encoder.styles(read)
     proverb = encoder.same_proverb(story_points(tokens, read))
     features = [
-        *_judged_features(scores, chances, conflicts),
+        *_judged_features(logits, scores, chances, conflicts),
         *order,
         *words,
         *(informal * each for each in _informal_features(logits, proverb, len(sentences))),
@@ -59,9 +59,11 @@ def align(tokens: Tokens, read: Outputs, encoder: CrossEncoder, english: bool) -
     return Alignment(links, mapping.pairs(), conflicts, scores.numpy(), inputs, tokens.window_count)
 
 
-def _judged_features(scores: Tensor, links: Array, conflicts: list[Conflict]) -> list[float]:
+def _judged_features(
+    logits: Tensor, scores: Tensor, links: Array, conflicts: list[Conflict]
+) -> list[float]:
     """The network's verdicts. How far they can be trusted depends on the links and the length."""
-    entities, events, causes = pool(scores).tolist()
+    entities, events, causes = logits.tolist()
     linked, length = _coverage(links), log(len(scores))
     misplaced = max(float(scores[:, outputs.MISPLACED].max()), -2)
     return [

@@ -1,7 +1,7 @@
 """Spreading work over a processor's cores, a piece to a thread.
 
 torch's own way splits every operation, and its threads wait for each other thousands of times a
-second. That wastes a quarter of two cores, and nearly all of them while another program runs.
+second. That costs little on an idle machine, but stalls while another program runs.
 """
 
 import os
@@ -16,7 +16,7 @@ import torch
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")
 _MOST_WORKERS = 8
-"""A tenth of the work is Python's, which more threads would only queue for."""
+"""Part of the work is Python's, which more threads would only queue for."""
 
 
 def spread(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) -> list[_Result]:
